@@ -1,0 +1,97 @@
+"""The one container for measured and simulated signals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jfault.data.bearings import Orders
+from jfault.errors import InputError
+
+NORMAL = "normal"
+UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Samples, and what is known of them.
+
+    Attributes:
+        samples: time x channels; a vector is taken as one channel.
+        rate: samples per second.
+        channels: a name per column; ``"0"``, ``"1"``, ... by default.
+        rpm: shaft speed in revolutions per minute.
+        orders: the fault orders of the bearing.
+        label: the class, or None when unlabelled. ``"normal"`` marks healthy data.
+        onset: the first faulty row, from 0. Earlier rows are normal.
+        name: the path or any other text that identifies the recording in messages.
+        notes: what the reader noticed, to be shown beside a verdict.
+    """
+
+    samples: np.ndarray
+    rate: float | None = None
+    channels: tuple[str, ...] = ()
+    rpm: float | None = None
+    orders: Orders | None = None
+    label: str | None = None
+    onset: int | None = None
+    name: str = "recording"
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        samples = np.asarray(self.samples)
+        if samples.ndim == 1:
+            samples = samples[:, None]
+        if samples.ndim != 2 or samples.dtype.kind not in "fiub":
+            raise InputError(f"{self.name}: samples must be real numbers, time x channels, not {samples.shape}")
+        channels = tuple(self.channels) or tuple(str(i) for i in range(samples.shape[1]))
+        if len(channels) != samples.shape[1]:
+            raise InputError(f"{self.name}: {len(channels)} channel names for {samples.shape[1]} columns")
+        for fact in ("rate", "rpm"):
+            value = getattr(self, fact)
+            if value is not None and not 0 < value < np.inf:
+                raise InputError(f"{self.name}: {fact} must be a positive number, not {value}")
+        if self.onset is not None and self.onset < 0:
+            raise InputError(f"{self.name}: onset is a row number from 0, not {self.onset}")
+        object.__setattr__(self, "samples", samples)
+        object.__setattr__(self, "channels", channels)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def replace(self, **changes: Any) -> Recording:
+        """A copy with some fields changed."""
+        return replace(self, **changes)
+
+    def cut(self, start: int, stop: int) -> Recording:
+        """Rows ``start`` to ``stop``, with the onset moved to match."""
+        onset = None if self.onset is None else max(self.onset - start, 0)
+        return self.replace(samples=self.samples[start:stop], onset=onset)
+
+    def need(self, fact: str) -> Any:
+        """The ``rate``, ``rpm`` or ``orders``, or an error that names the option that gives it."""
+        value = getattr(self, fact)
+        if value is None:
+            what, option = {
+                "rate": ("sampling rate", "--rate"),
+                "rpm": ("shaft speed", "--rpm"),
+                "orders": ("bearing", "--bearing, --geometry or --orders"),
+            }[fact]
+            raise InputError(f"{self.name}: the {what} is not known; give {option}, or put it in the manifest")
+        return value
+
+    def signal(self) -> np.ndarray:
+        """The only channel as a vector, checked to be usable as a vibration signal."""
+        if len(self.channels) != 1:
+            raise InputError(f"{self.name}: has the channels {', '.join(self.channels)}; choose one with --channel")
+        x = self.samples[:, 0]
+        if len(x) == 0:
+            raise InputError(f"{self.name}: is empty, with no samples")
+        if not np.isfinite(x).all():
+            bad = np.flatnonzero(~np.isfinite(x))
+            raise InputError(f"{self.name}: {len(bad)} samples are NaN, empty or infinite, the first at row {bad[0]}")
+        if x.min() == x.max():
+            raise InputError(f"{self.name}: the signal is flat (constant); check the sensor and the channel")
+        return x
