@@ -12,6 +12,7 @@ from jfault.errors import InputError
 
 NORMAL = "normal"
 UNKNOWN = "unknown"
+SLOWEST_VIBRATION_RATE = 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,12 @@ class Recording:
     def __len__(self) -> int:
         return len(self.samples)
 
+    @property
+    def is_table(self) -> bool:
+        """Whether this looks like a process table: several variables, no shaft, and no rate or a slow one."""
+        slow = self.rate is None or self.rate < SLOWEST_VIBRATION_RATE
+        return len(self.channels) > 1 and self.rpm is None and self.orders is None and slow
+
     def replace(self, **changes: Any) -> Recording:
         """A copy with some fields changed."""
         return replace(self, **changes)
@@ -83,9 +90,7 @@ class Recording:
         return value
 
     def signal(self) -> np.ndarray:
-        """The only channel as a vector, checked to be usable as a vibration signal."""
-        if len(self.channels) != 1:
-            raise InputError(f"{self.name}: has the channels {', '.join(self.channels)}; choose one with --channel")
+        """The first channel as a vector, checked to be usable as a vibration signal."""
         x = self.samples[:, 0]
         if len(x) == 0:
             raise InputError(f"{self.name}: is empty, with no samples")

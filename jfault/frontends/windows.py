@@ -1,0 +1,92 @@
+"""The ``raw`` and ``spectrum`` front ends: standardised windows of a vibration signal at one rate."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from jfault.data.recording import Recording
+from jfault.errors import InputError
+from jfault.frontends.resampling import low_pass, resample
+
+# A resampled signal fades just below the new Nyquist frequency and a native one does not, which would tell a model the
+# original rate, and often the class with it. When rates are mixed, every signal is therefore cut below that fade.
+SHARED_BAND = 0.8
+
+
+def standardise(x: np.ndarray) -> np.ndarray:
+    """Each row with mean 0 and standard deviation 1; a constant row becomes zeros."""
+    x = x - x.mean(axis=-1, keepdims=True)
+    spread = x.std(axis=-1, keepdims=True)
+    return x / np.where(spread > 0, spread, 1)
+
+
+@dataclass(frozen=True)
+class Raw:
+    """Evenly spaced windows, each standardised so that gain and offset do not matter.
+
+    Attributes:
+        length: samples in a window.
+        count: windows per recording, overlapping if need be. By default they overlap by half, up to ``most``.
+        most: the cap on the default count, which bounds the work on a long recording.
+        rate: the common rate, learnt as the lowest of the training recordings.
+        band: the share of the Nyquist band that is kept, learnt as less than 1 when rates are mixed.
+    """
+
+    name: ClassVar[str] = "raw"
+    per_row: ClassVar[bool] = False
+
+    length: int = 1200
+    count: int | None = None
+    most: int = 512
+    rate: float | None = None
+    band: float = 1.0
+
+    def fit(self, own: Sequence[Recording], other: Sequence[Recording]) -> Self:
+        if self.rate is not None:
+            return self
+        rates = [r.need("rate") for r in (*own, *other)]
+        mixed = max(rates) > 1.001 * min(rates)
+        return replace(self, rate=float(min(rates)), band=SHARED_BAND if mixed else 1.0)
+
+    def windows(self, recording: Recording) -> np.ndarray:
+        """The standardised windows, as float32."""
+        own_rate = recording.need("rate")
+        rate = self.rate or own_rate
+        if own_rate < 0.999 * rate * self.band:
+            raise InputError(f"{recording.name}: its rate, {own_rate:g} Hz, is too low for a model of {rate:g} Hz")
+        x = recording.signal()
+        x = resample((x - x.mean(dtype=np.float64)).astype(np.float32), own_rate, rate)
+        if len(x) < self.length:
+            seconds = len(recording) / own_rate
+            raise InputError(
+                f"{recording.name}: too short: {seconds:.3g} s, and a window is {self.length / rate:.3g} s"
+            )
+        if self.band < 1:
+            x = low_pass(x, self.band)
+        count = self.count or min(2 * len(x) // self.length - 1, self.most)
+        starts = np.linspace(0, len(x) - self.length, count).round().astype(int)
+        return standardise(np.lib.stride_tricks.sliding_window_view(x, self.length)[starts]).astype(np.float32)
+
+    def __call__(self, recording: Recording) -> np.ndarray:
+        return self.windows(recording)
+
+
+@dataclass(frozen=True)
+class Spectrum(Raw):
+    """The square root of each window's amplitude spectrum, standardised.
+
+    The root keeps a few strong tones from hiding the resonances between them.
+    """
+
+    name: ClassVar[str] = "spectrum"
+
+    length: int = 2048
+
+    def __call__(self, recording: Recording) -> np.ndarray:
+        tapered = self.windows(recording) * np.hanning(self.length).astype(np.float32)
+        bins = int(self.length // 2 * self.band)
+        return standardise(np.sqrt(np.abs(np.fft.rfft(tapered)[:, 1 : bins + 1])))

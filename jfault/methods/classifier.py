@@ -1,0 +1,60 @@
+"""The state of every method that ends in a trained network, so that each can start from another's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from flax import struct
+from jax import Array
+
+from jfault.methods.base import Prediction, Problem
+from jfault.ops.novelty import Territory
+
+
+def in_batches(function: Callable[[Array], Any], x: Array, size: int = 128) -> Any:
+    """``function(x)``, for a function that treats examples apart, with the memory of one batch."""
+    if len(x) <= size:
+        return function(x)
+    padded = jnp.pad(x, [(0, -len(x) % size)] + [(0, 0)] * (x.ndim - 1), mode="edge")
+    parts = jax.lax.map(function, padded.reshape(-1, size, *x.shape[1:]))
+    return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[: len(x)], parts)
+
+
+class Classifier(struct.PyTreeNode):
+    """A network, its variables and the territory of its classes.
+
+    ``net.apply(variables, x)`` evaluates without changing any variable and returns named activations, among them
+    ``logits`` and ``features``, the space in which novelty is measured.
+    """
+
+    net: nn.Module = struct.field(pytree_node=False)
+    variables: Any
+    territory: Territory
+
+    @classmethod
+    def of(cls, net: nn.Module, variables: Any, problem: Problem) -> Classifier:
+        """Mark out the territory on the problem's examples, the unlabelled ones by their predicted class."""
+        x = jnp.concatenate([problem.source.x, problem.target.x])
+        y = jnp.concatenate([problem.source.y, problem.target.y])
+        logits, features = activations(net, variables, x, "logits", "features")
+        labels = jnp.where(y < 0, logits.argmax(1).astype(y.dtype), y)
+        in_target = jnp.arange(len(x)) >= len(problem.source.x)
+        return cls(net, variables, Territory.around(features, labels, in_target, len(problem.classes)))
+
+    def predict(self, x: Array) -> Prediction:
+        logits, features = activations(self.net, self.variables, x, "logits", "features")
+        return Prediction(jax.nn.softmax(logits), self.territory.novelty(features))
+
+
+def activations(net: nn.Module, variables: Any, x: Array, *names: str) -> tuple[Array, ...]:
+    """Some of a network's named activations, for any number of examples."""
+
+    def chosen(batch: Array) -> tuple[Array, ...]:
+        every: Any = net.apply(variables, batch)
+        return tuple(every[name] for name in names)
+
+    return in_batches(chosen, x)
