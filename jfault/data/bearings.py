@@ -1,9 +1,12 @@
-"""Fault orders of rolling bearings."""
+"""Fault orders of rolling bearings, from their designation or their geometry."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import astuple, dataclass
+
+from jfault.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -15,9 +18,63 @@ class Orders:
     bsf: float
     ftf: float
 
+    def __post_init__(self) -> None:
+        given = "BPFO {}, BPFI {}, BSF {}, FTF {}".format(*astuple(self))
+        if not all(0 < order < math.inf for order in astuple(self)):
+            raise InputError(f"fault orders must be positive numbers, not {given}")
+        if self.ftf >= 1:
+            raise InputError(
+                f"{given}: a cage turns slower than its shaft, so FTF is below 1. Give multiples of the shaft speed, "
+                "not Hz, in the order BPFO,BPFI,BSF,FTF"
+            )
+        if self.bpfo > self.bpfi:
+            raise InputError(f"{given}: BPFO is never above BPFI; give them in the order BPFO,BPFI,BSF,FTF")
+        if self.bpfo < 1 or self.bsf < 0.5:
+            raise InputError(f"{given}: too low for a rolling bearing; give multiples of the shaft speed")
+
     @classmethod
     def from_geometry(cls, count: int, ball: float, pitch: float, angle: float = 0.0) -> Orders:
         """Orders with the outer race at rest, from the ball and pitch diameters and the contact angle in degrees."""
+        if not (3 <= count < math.inf and count == int(count)):
+            raise InputError(f"the number of rolling elements must be a whole number from 3, not {count:g}")
+        if not 0 < ball < pitch < math.inf:
+            raise InputError(
+                f"the ball diameter ({ball:g}) must be positive and less than the pitch diameter ({pitch:g}); "
+                "give N,BALL,PITCH,ANGLE with both in one unit"
+            )
+        if not 0 <= angle <= 90:
+            raise InputError(f"the contact angle must be from 0 to 90 degrees, not {angle:g}")
+        # Double-row bearings are sometimes given with the elements of both rows, which would double the race orders.
+        if count * ball > 1.05 * math.pi * pitch:
+            raise InputError(
+                f"{count:g} rolling elements of diameter {ball:g} do not fit on a pitch diameter of {pitch:g}; "
+                "count one row, and give diameters in one unit"
+            )
         ratio = ball / pitch * math.cos(math.radians(angle))
         cage = (1 - ratio) / 2
         return cls(count * cage, count * (1 - cage), pitch / (2 * ball) * (1 - ratio**2), cage)
+
+
+# Rolling elements, their diameter, the pitch diameter (mm) and the contact angle. docs/pretrained.md gives the sources.
+CATALOGUE: dict[str, tuple[int, float, float, float]] = {
+    "6203": (8, 6.7462, 28.4988, 0),
+    "6205": (9, 7.94, 39.04, 0),
+    "UER204": (8, 7.92, 34.55, 0),
+}
+
+
+def lookup(designation: str | int) -> Orders:
+    """The orders of a catalogued bearing. A maker's name, and suffixes for seals or clearance, are ignored.
+
+    >>> round(lookup("SKF 6205-2RS").bpfo, 3)
+    3.585
+    """
+    text = str(designation).upper()
+    for name, geometry in CATALOGUE.items():
+        pattern = r"[\s-]?".join(re.findall(r"[A-Z]+|\d+", name))
+        if re.search(rf"(?<!\d){pattern}(?!\d)", text):
+            return Orders.from_geometry(*geometry)
+    raise InputError(
+        f"the bearing {designation!r} is not in the catalogue ({', '.join(CATALOGUE)}); "
+        "give --geometry N,BALL,PITCH,ANGLE or --orders BPFO,BPFI,BSF,FTF from its maker's data"
+    )
