@@ -1,0 +1,142 @@
+"""What the front ends of process tables share: columns matched by name, and a plant's normal operation."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from jfault.data.recording import NORMAL, Recording
+from jfault.errors import InputError
+
+# Fewer normal rows than this say more of the noise than of the plant, and a spread from elsewhere counts as this many.
+FEWEST_NORMAL_ROWS = 5
+# A variable that never moves in normal operation has no unit of its own, and gets this share of its size instead.
+STILL = 0.01
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    """The first few names, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def has_header(recording: Recording) -> bool:
+    """Whether the columns have names of their own."""
+    return recording.channels != tuple(str(i) for i in range(len(recording.channels)))
+
+
+def _counters(recording: Recording) -> set[str]:
+    steps = np.diff(recording.samples.astype(np.float64), axis=0)
+    return {name for name, step in zip(recording.channels, steps.T, strict=True) if (step == 1).all()}
+
+
+def shared_columns(own: Sequence[Recording], other: Sequence[Recording]) -> tuple[str, ...]:
+    """The variables that every table has, in an order that does not depend on which domain is which.
+
+    A column that only counts the rows is no variable: a model would learn the row of the onset from it.
+    """
+    every = [*own, *other]
+    named = [r for r in every if has_header(r)] or every
+    order = min(next(r.channels for r in part if r in named) for part in (own, other) if set(part) & set(named))
+    shared = set(order)
+    for recording in named:
+        if shared.isdisjoint(recording.channels) or (
+            not has_header(recording) and len(recording.channels) != len(order)
+        ):
+            raise InputError(
+                f"{recording.name}: its columns ({listed(recording.channels)}) do not match those of the other tables "
+                f"({listed(order)}); give every table a header with the same names"
+            )
+        shared &= set(recording.channels)
+    if dropped := sorted({name for r in named for name in r.channels} - shared):
+        warnings.warn(f"left out, because not every table has them: {listed(dropped)}", stacklevel=1)
+    long = [r for r in named if len(r) >= 8]
+    counters = set.intersection(*map(_counters, long)) if long else set()
+    return tuple(name for name in order if name in (shared - counters or shared))
+
+
+def values(recording: Recording, columns: Sequence[str]) -> np.ndarray:
+    """Those columns as float64, checked to be numbers. A table without a header is taken in the order given."""
+    if len(recording) == 0:
+        raise InputError(f"{recording.name}: is empty, with no rows")
+    names = recording.channels if has_header(recording) or len(recording.channels) != len(columns) else tuple(columns)
+    place = {name: number for number, name in enumerate(names)}
+    if missing := [name for name in columns if name not in place]:
+        raise InputError(
+            f"{recording.name}: lacks {len(missing)} of the model's {len(columns)} columns: {listed(missing)} "
+            f"(it has {listed(names)})"
+        )
+    if len(place) < len(names) and (twice := [name for name in columns if names.count(name) > 1]):
+        raise InputError(f"{recording.name}: more than one column is named {listed(twice)}")
+    table = recording.samples[:, [place[name] for name in columns]].astype(np.float64)
+    if len(bad := np.argwhere(~np.isfinite(table))):
+        raise InputError(
+            f"{recording.name}: {len(bad)} cells are NaN, empty or infinite, the first in column {columns[bad[0, 1]]} "
+            f"at row {bad[0, 0]} (from 0); fill them in or remove those rows"
+        )
+    return table
+
+
+def normal_parts(recordings: Sequence[Recording]) -> list[Recording]:
+    """The stretches that are known to be healthy: whole normal tables, and the rows before an onset."""
+    return [r if r.label == NORMAL else r.cut(0, r.onset or 0) for r in recordings if r.label == NORMAL or r.onset]
+
+
+def _moments(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation, after pulling in values far outside the central 90%, such as a logger's -9999."""
+    low, middle, high = np.quantile(table, [0.05, 0.5, 0.95], axis=0, method="nearest")
+    room = np.where(high > low, 1.5 * (high - low), np.inf)
+    offsets = np.clip(table - middle, -room, room)
+    return middle + offsets.mean(0), offsets.std(0)
+
+
+def _by_class(recordings: Sequence[Recording], columns: Sequence[str]) -> dict[object, np.ndarray]:
+    """The median row of each label, and of each unlabelled table."""
+    tables: dict[object, list[np.ndarray]] = {}
+    for recording in recordings:
+        if len(faulty := values(recording, columns)[recording.onset or 0 :]):
+            tables.setdefault(recording.label or recording, []).append(faulty)
+    return {key: np.median(np.concatenate(parts), axis=0) for key, parts in tables.items()}
+
+
+def _normal_rows(recordings: Sequence[Recording], columns: Sequence[str]) -> np.ndarray:
+    return np.concatenate([np.zeros((0, len(columns))), *(values(r, columns) for r in normal_parts(recordings))])
+
+
+def knows_normal(recordings: Sequence[Recording]) -> bool:
+    """Whether there are enough healthy rows to measure normal operation."""
+    return sum(map(len, normal_parts(recordings))) >= FEWEST_NORMAL_ROWS
+
+
+def operating_point(
+    own: Sequence[Recording], other: Sequence[Recording], columns: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each variable's mean and standard deviation in the normal operation of the plant that ``own`` comes from.
+
+    With no healthy rows they are estimated. Most faults leave most variables alone, so the centre is the median over
+    the classes, and the spread that of the quieter tables. Where the other plant's normal operation is known, the
+    classes that both have give the offset from it.
+    """
+    tables = [values(r, columns) for r in own]
+    everything = np.concatenate(tables)
+    spreads = [_moments(table)[1] for table in tables if len(table) >= FEWEST_NORMAL_ROWS] or [everything.std(0)]
+    scale = np.quantile(spreads, 0.25, axis=0)
+    theirs = _moments(_normal_rows(other, columns)) if knows_normal(other) else None
+    if knows_normal(own):
+        normal = _normal_rows(own, columns)
+        centre, measured = _moments(normal)
+        # A few rows understate a spread, above all that of a slow variable.
+        doubt = FEWEST_NORMAL_ROWS / len(normal)
+        hint = np.clip(theirs[1] if theirs else scale, measured, 4 * measured)
+        scale = (1 - doubt) * measured + doubt * hint
+    else:
+        mine, others = _by_class(own, columns), _by_class(other, columns)
+        both = [key for key in mine if key in others]
+        if theirs and both:
+            centre = theirs[0] + np.median([mine[key] - others[key] for key in both], axis=0)
+            scale = np.where(theirs[1] > 0, np.clip(scale, theirs[1] / 2, theirs[1] * 2), scale)
+        else:
+            centre = np.median([mine[key] for key in both or mine] or everything, axis=0)
+    size = np.maximum(np.abs(centre), np.ptp(everything, axis=0))
+    return centre, np.where(scale > 1e-9 * size, scale, STILL * np.where(size > 0, size, 1))

@@ -1,0 +1,132 @@
+"""From the rows of a process table to a verdict on each, and one on the whole."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from jfault.data.recording import NORMAL, UNKNOWN, Recording
+from jfault.errors import InputError
+from jfault.frontends import tables
+from jfault.frontends.rows import Rows
+from jfault.model.diagnosis import Diagnosis
+
+if TYPE_CHECKING:
+    from jfault.model.model import Model
+
+# A row speaks for a fault when its probability of one exceeds this. It is above a half because a fault that looks
+# almost normal takes a share of every healthy row's probability.
+ALARM = 0.7
+# A fault needs the weight of this many sure alarms times ln(rows), so that a longer table raises no more false ones.
+PERSISTENCE = 3.0
+VARIABLES_SHOWN = 8
+
+
+def _refitted(front_end: Rows, baseline: Sequence[Recording]) -> Rows:
+    if front_end.scaling == "none":
+        raise InputError("this model takes the variables unscaled and cannot use a baseline; leave out --baseline")
+    healthy = [r if r.onset else r.replace(label=NORMAL) for r in baseline]
+    if not tables.knows_normal(healthy):
+        raise InputError(f"a baseline needs at least {tables.FEWEST_NORMAL_ROWS} rows of normal operation")
+    return front_end.fit(healthy, ())
+
+
+def strongest_stretch(scores: np.ndarray) -> tuple[int, int, float]:
+    """The start, stop and sum of the consecutive scores with the largest sum."""
+    totals = np.concatenate([[0.0], np.cumsum(scores, dtype=np.float64)])
+    stop = int((totals - np.minimum.accumulate(totals)).argmax())
+    start = int(totals[: stop + 1].argmin())
+    return start, stop, float(totals[stop] - totals[start])
+
+
+def _fault_stretch(abnormal: np.ndarray) -> tuple[int, int] | None:
+    """The rows of a lasting fault, given each row's probability of one. An alarm that is still on counts double."""
+    rows = len(abnormal)
+    scores = np.clip((abnormal - ALARM) / (1 - ALARM), -1, 1)
+    needed = min(PERSISTENCE * np.log(rows + 1), rows / 2)
+    start, stop, weight = strongest_stretch(scores)
+    if weight >= needed:
+        return start, stop
+    tails = np.cumsum(scores[::-1])
+    if tails.max() >= max(needed / 2, min(needed, 5)):
+        return rows - 1 - int(tails.argmax()), rows
+    return (0, rows) if (abnormal > 0.5).mean() > 0.75 else None
+
+
+def _variables(front_end: Rows, z: np.ndarray) -> list[dict[str, Any]]:
+    """The variables that lie furthest from normal operation."""
+    distance = np.sqrt((z**2).mean(0))
+    return [
+        {
+            "name": front_end.columns[i],
+            "distance": float(distance[i]),
+            "shift": float(z[:, i].mean()),
+            "spread": float(z[:, i].std()),
+        }
+        for i in np.argsort(-distance, kind="stable")[:VARIABLES_SHOWN]
+    ]
+
+
+def _notes(front_end: Rows, recording: Recording) -> list[str]:
+    if not tables.has_header(recording):
+        named = front_end.columns != recording.channels
+        return [f"no header, so the columns were taken as {tables.listed(front_end.columns)}"] if named else []
+    unused = [name for name in recording.channels if name not in front_end.columns]
+    return [f"the model does not use {tables.listed(unused)}"] if unused else []
+
+
+def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
+    """A verdict per row. The table's is the fault of its strongest lasting alarm; stray alarms leave it normal.
+
+    ``baseline`` is normal operation of the plant at hand, which takes the place of the one that the model learnt.
+    """
+    front_end = cast(Rows, model.front_end)
+    if baseline:
+        front_end = _refitted(front_end, baseline)
+        model = replace(model, front_end=front_end)
+    x = front_end(recording)
+    probabilities, novelty = model.predict(x)
+    names = np.array([*model.classes, UNKNOWN], dtype=object)
+    novel = novelty > 1
+    rows = names[np.where(novel, -1, probabilities.argmax(1))]
+    is_fault = names[:-1] != NORMAL
+    stretch = _fault_stretch(np.where(novel, 1, probabilities[:, is_fault].sum(1)))
+    start, stop = stretch or (0, len(x))
+    alarms = start + np.flatnonzero(rows[start:stop] != NORMAL)
+
+    if stretch and len(alarms):
+        chosen = alarms
+        if novel[alarms].mean() <= 0.5:
+            chosen = alarms[~novel[alarms]]
+        mean = probabilities[chosen].mean(0, dtype=np.float64)
+        best = int(mean.argmax())
+        where = f"of the {stop - start} rows from row {start} " + ("on" if stop == len(x) else f"to row {stop - 1}")
+        if novel[chosen].all():
+            verdict = UNKNOWN
+            reason = f"{len(chosen)} {where} are unlike every class; the nearest is {names[best]}"
+        else:
+            verdict = names[best]
+            reason = f"{(rows[start:stop] == verdict).sum()} {where} are most like {verdict}"
+    else:
+        stretch, verdict, best = None, NORMAL, model.classes.index(NORMAL)
+        chosen = np.arange(len(x))
+        mean = probabilities.mean(0, dtype=np.float64)
+        reason = f"{(rows == NORMAL).sum()} of {len(x)} rows are normal"
+        if len(alarms):
+            reason += "; the other alarms are too brief or too weak to be a fault"
+
+    evidence = {
+        "reason": reason,
+        "onset": start if stretch else None,
+        "end": stop if stretch else None,
+        "counts": dict(Counter(rows).most_common()),
+        "agreement": float((rows[start:stop] == verdict).mean()),
+        "novelty": float(np.median(novelty[chosen])),
+        "variables": _variables(front_end, front_end.deviations(recording)[chosen]),
+        "notes": _notes(front_end, recording),
+    }
+    return Diagnosis(recording.name, verdict, model.by_class(mean), evidence | model.explain(x[chosen], best), [*rows])
