@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -82,11 +82,15 @@ class Request:
 
 
 class Plan(NamedTuple):
-    """A request made ready for ``fit``, with the target's front end, which the model keeps."""
+    """A request made ready for ``fit``, with the target's front end, which the model keeps.
+
+    ``info`` holds plain values that are added to the model's own.
+    """
 
     front_end: FrontEnd
     config: Any
     problem: Problem
+    info: Mapping[str, Any] = {}
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from flax import struct
 from jax import Array
 
+from jfault.errors import InputError
 from jfault.methods.base import Prediction, Problem
 from jfault.ops.novelty import Territory
 
@@ -58,3 +60,18 @@ def activations(net: nn.Module, variables: Any, x: Array, *names: str) -> tuple[
         return tuple(every[name] for name in names)
 
     return in_batches(chosen, x)
+
+
+def with_classes(state: Any, old: Sequence[str], new: Sequence[str]) -> Classifier:
+    """A saved classifier as the start of a training for the classes ``new``.
+
+    The network has a field ``classes``, their number, and a last dense layer called ``head``. A class that the
+    classifier knows keeps its weights there, and the others start from 0. The territory is the old one.
+    """
+    if not isinstance(state, Classifier):
+        raise InputError("--init needs a model that holds a network: an ftnn or bncnn model, or pretrained")
+    carried = np.array([[was == name for name in new] for was in old], np.float32)
+    params = state.variables["params"]
+    head = {name: np.asarray(weights) @ carried for name, weights in params["head"].items()}
+    variables = state.variables | {"params": params | {"head": head}}
+    return state.replace(net=state.net.clone(classes=len(new)), variables=variables)

@@ -1,0 +1,1 @@
+"""The tasks of speed.py, one module each."""

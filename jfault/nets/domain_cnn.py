@@ -1,0 +1,35 @@
+"""The domain-shared CNN of FTNN."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Float
+
+from jfault.nets.layers import Conv1d, fold, max_pool
+
+
+class DomainCNN(nn.Module):
+    """Two convolutions, each with ReLU and max pooling by 2, then two dense layers.
+
+    The activations ``C1``, ``C2``, ``F1`` and ``F2`` have one flat row per example. ``features``, in which novelty is
+    measured, is the mean of ``F1`` over each of ``regions`` stretches of the input: 1 suits a waveform, where the
+    place of an impact means nothing, and many suit a spectrum. Unlike ``F2`` it keeps what no known class depends on.
+    """
+
+    classes: int
+    channels: int = 20
+    hidden: int = 256
+    regions: int = 1
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch ..."]) -> dict[str, Array]:
+        batch = len(x)
+        c1 = nn.relu(Conv1d(self.channels, 5, phases=4, name="C1")(fold(x.reshape(batch, -1), 4)))
+        c2 = nn.relu(Conv1d(self.channels, 5, phases=2, name="C2")(max_pool(c1, self.channels)))
+        f1 = max_pool(c2, self.channels)
+        flat = {name: a.reshape(-1, batch).T for name, a in (("C1", c1), ("C2", c2), ("F1", f1))}
+        f2 = nn.relu(nn.Dense(self.hidden, name="F2")(flat["F1"]))
+        regions = min(self.regions, f1.shape[1])
+        means = f1[:, : f1.shape[1] // regions * regions].reshape(self.channels * regions, -1, batch).mean(1)
+        return flat | {"F2": f2, "features": jnp.transpose(means), "logits": nn.Dense(self.classes, name="head")(f2)}

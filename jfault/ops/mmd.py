@@ -1,0 +1,183 @@
+"""Squared maximum mean discrepancy with Gaussian kernels (Gretton et al., JMLR 13, 2012)."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from jfault.errors import InputError
+
+Estimator = Literal["linear", "unbiased", "biased"]
+ESTIMATORS = ("linear", "unbiased", "biased")
+
+
+def middle_values(values: Float[Array, " n"], where: Any = True) -> Float[Array, " 2"]:
+    """The two middle ones of the non-negative ``values[where]``; the same one twice if their count is odd.
+
+    Such floats order as their bits do, so a bisection on the bits finds them exactly, and far sooner than a sort.
+    """
+    whole = jnp.int64 if values.dtype == jnp.float64 else jnp.int32
+    top = jnp.iinfo(whole).max
+    bits = jnp.where(where, jax.lax.bitcast_convert_type(jnp.abs(values), whole), top)
+    count = jnp.broadcast_to(jnp.asarray(where), values.shape).sum(dtype=whole)
+
+    def refine(_: Any, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        found, bit = carry
+        return jnp.where((bits < found + bit).sum(dtype=whole) <= (count - 1) // 2, found + bit, found), bit >> 1
+
+    lower, _ = jax.lax.fori_loop(0, jnp.iinfo(whole).bits - 1, refine, (whole(0), whole(top // 2 + 1)))
+    upper = jnp.where((bits <= lower).sum(dtype=whole) > count // 2, lower, jnp.where(bits > lower, bits, top).min())
+    return jax.lax.bitcast_convert_type(jnp.stack([lower, upper]), values.dtype)
+
+
+def _median_bandwidth(squares: Array, where: Any = True) -> Array:
+    """The median distance. Where over half of the pairs coincide it is 0, and the largest distance stands in."""
+    squares = jax.lax.stop_gradient(squares)
+    median = jnp.sqrt(middle_values(squares, where)).mean()
+    return jnp.where(median > 0, median, jnp.sqrt(squares.max()))
+
+
+def _kernel(squares: Array, bandwidth: ArrayLike) -> Array:
+    """The mean over the bandwidths of exp(-d^2 / (2 bandwidth^2)). A floor under them keeps the gradient finite."""
+    variances = jnp.maximum(jnp.asarray(bandwidth, squares.dtype).reshape(-1) ** 2, 1e-30)
+    return jnp.exp(squares * (-0.5 / variances).reshape(-1, *(1,) * squares.ndim)).mean(0)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _ring_squares(ring: Array, axis: int) -> Float[Array, "4 pairs"]:
+    """Squared distances from each of four sets of rows to the next; the sets lie along ``axis``, 0 or 1.
+
+    ``ring`` is 4 x pairs x features, or features x 4 x pairs.
+    """
+    parts = jnp.unstack(ring, axis=axis)
+    return jnp.stack([((parts[i] - parts[(i + 1) % 4]) ** 2).sum(1 - axis) for i in range(4)])
+
+
+def _ring_backward(axis: int, ring: Array, g: Array) -> tuple[Array]:
+    """One pass over the ring, where automatic differentiation would pad and add eight arrays of its size."""
+    parts = jnp.unstack(ring, axis=axis)
+    pulls = [jnp.expand_dims(2 * g[i], 1 - axis) * (parts[i] - parts[(i + 1) % 4]) for i in range(4)]
+    return (jnp.stack([pulls[i] - pulls[i - 1] for i in range(4)], axis=axis),)
+
+
+_ring_squares.defvjp(lambda ring, axis: (_ring_squares(ring, axis), ring), _ring_backward)
+
+
+def _linear(squares: Float[Array, "4 pairs"], bandwidth: ArrayLike | None) -> Array:
+    """From the ring x1, x2, y1, y2, whose four sides are the four terms of the linear-time estimator."""
+    k = _kernel(squares, _median_bandwidth(squares.ravel()) if bandwidth is None else bandwidth)
+    return (k[0] - k[1] + k[2] - k[3]).mean()
+
+
+@jax.custom_vjp
+def _pair_squares(z: Float[Array, "n d"]) -> Float[Array, "n n"]:
+    """All squared distances from one Gram matrix. What is within its rounding error of 0 counts as 0."""
+    gram = jnp.matmul(z, z.T, precision="highest")
+    norms = jnp.diagonal(gram)[:, None] + jnp.diagonal(gram)
+    squares = norms - 2 * gram
+    return jnp.where(squares > 4 * jnp.finfo(z.dtype).eps * norms, squares, 0)
+
+
+def _pair_backward(saved: tuple[Array, Array], g: Array) -> tuple[Array]:
+    """One matrix product, where automatic differentiation would make two."""
+    z, squares = saved
+    g = jnp.where(squares > 0, 2 * (g + g.T), 0)
+    return (jnp.matmul(jnp.diag(g.sum(1)) - g, z, precision="highest"),)
+
+
+def _pair_forward(z: Array) -> tuple[Array, tuple[Array, Array]]:
+    squares = _pair_squares(z)
+    return squares, (z, squares)
+
+
+_pair_squares.defvjp(_pair_forward, _pair_backward)
+
+
+def kernel_matrix(z: Float[Array, "n d"], bandwidth: ArrayLike | None = None) -> Float[Array, "n n"]:
+    """The kernel between all rows; by default with the median distance between two of them as the bandwidth."""
+    n = len(z)
+    # Distances do not depend on the origin, but the rounding error of the Gram matrix does.
+    squares = _pair_squares(z - jax.lax.stop_gradient(z[0]))
+    if bandwidth is None:
+        bandwidth = _median_bandwidth(squares.ravel(), ~jnp.tri(n, dtype=bool).ravel())
+    return _kernel(squares, bandwidth)
+
+
+def _quadratic(z: Array, n: int, estimator: str, bandwidth: ArrayLike | None) -> Array:
+    m = len(z) - n
+    k = kernel_matrix(z, bandwidth)
+    is_x = jnp.arange(n + m) < n
+    drop = int(estimator == "unbiased")
+    within = jnp.where(is_x, 1 / (n * (n - drop)), 1 / (m * (m - drop))).astype(z.dtype)
+    weights = jnp.where(is_x[:, None] == is_x, within, -1 / (n * m))
+    return ((jnp.where(jnp.eye(n + m, dtype=bool), 0, weights) if drop else weights) * k).sum()
+
+
+def batch_mmd(batch: Float[Array, "n d"], estimator: Estimator) -> Float[Array, ""]:
+    """MMD between the halves of a shuffled training batch, whose size is a multiple of 4, at the median bandwidth.
+
+    The linear form pairs each half's first rows with its last, and reads the batch as the networks lay it out.
+    """
+    if estimator == "linear":
+        return _linear(_ring_squares(batch.T.reshape(batch.shape[1], 4, -1), 1), None)
+    return _quadratic(batch, len(batch) // 2, estimator, None)
+
+
+def class_mmd(batch: Float[Array, "n d"], members: Float[Array, "n classes"]) -> Float[Array, ""]:
+    """MMD between the halves of a batch, class by class, weighted by each class's share of the second half.
+
+    ``members`` gives each row's weight in each class. A class that either half lacks is not aligned at all, so rows
+    are never pushed towards a class only to match the other half's proportions.
+    """
+    first, second = jnp.split(members, 2)
+    share = jnp.where(first.sum(0) > 0, second.mean(0), 0)
+    signed = jnp.concatenate([first / jnp.maximum(first.sum(0), 1e-9), -second / jnp.maximum(second.sum(0), 1e-9)])
+    return ((signed * share) @ signed.T * kernel_matrix(batch)).sum()
+
+
+@partial(jax.jit, static_argnames="estimator")
+def _mmd(x: Array, y: Array, estimator: str, bandwidth: Any) -> Array:
+    kinds = [a.dtype if a.dtype == jnp.float64 else jnp.dtype("float32") for a in (x, y)]
+    x, y = (a.reshape(len(a), -1).astype(np.result_type(*kinds)) for a in (x, y))
+    if estimator != "linear":
+        return _quadratic(jnp.concatenate([x, y]), len(x), estimator, bandwidth)
+    pairs = min(len(x), len(y)) // 2
+    x, y = (a[: 2 * pairs].reshape(pairs, 2, -1) for a in (x, y))
+    return _linear(_ring_squares(jnp.stack([x[:, 0], x[:, 1], y[:, 0], y[:, 1]]), 0), bandwidth)
+
+
+def mmd(x: Any, y: Any, estimator: Estimator = "linear", bandwidth: Any = None) -> Float[Array, ""]:
+    """The squared MMD between the rows of ``x`` and of ``y``, with k = exp(-d^2 / (2 bandwidth^2)).
+
+    The linear form is the mean of k(x1, x2) + k(y1, y2) - k(x1, y2) - k(x2, y1) over pairs of consecutive rows, as far
+    as the smaller set goes. It and the unbiased form can be negative. Values and gradients are finite for finite input.
+
+    Args:
+        x: one example per row; further axes are flattened.
+        y: the same, with any number of rows.
+        estimator: ``"linear"``, ``"unbiased"`` or ``"biased"``.
+        bandwidth: a number, or several, whose kernels are averaged. By default the median distance over the pairs of
+            different rows that the estimator looks at, through which no gradient flows.
+
+    >>> round(float(mmd([[0.0], [0.0]], [[1.0], [1.0]], "biased", bandwidth=1.0)), 4)
+    0.7869
+    """
+    x, y = (a if isinstance(a, jax.Array) else np.asarray(a) for a in (x, y))
+    if estimator not in ESTIMATORS:
+        raise InputError(f"there is no estimator {estimator!r}; choose from {', '.join(ESTIMATORS)}")
+    fewest = 1 if estimator == "biased" else 2
+    if min(x.ndim, y.ndim) == 0 or min(len(x), len(y)) < fewest:
+        raise InputError(f"the {estimator} estimator needs {fewest} or more rows a side, not {x.shape} and {y.shape}")
+    if x.size // len(x) != y.size // len(y):
+        raise InputError(f"the rows of x and y must be the same size, not {x.shape[1:]} and {y.shape[1:]}")
+    if bandwidth is not None and not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(bandwidth)):
+        bandwidth = np.asarray(bandwidth, float)
+        if bandwidth.size == 0 or not (bandwidth > 0).all():
+            raise InputError(f"a bandwidth must be positive, not {bandwidth}")
+    return _mmd(x, y, estimator, bandwidth)
