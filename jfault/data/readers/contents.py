@@ -1,0 +1,92 @@
+"""What every reader gives, and the facts that a file states about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from jfault.data import facts
+from jfault.data.recording import SLOWEST_VIBRATION_RATE
+from jfault.errors import InputError
+
+# Files are read in blocks of this many rows, so that an hour of samples is in memory once, and only as float32.
+BLOCK_ROWS = 2**21
+# An array with no names and more columns than rows has time along its rows, unless it could be a short, wide table.
+WIDEST_TABLE = 256
+
+Block = dict[str, np.ndarray]
+
+
+@dataclass
+class Contents:
+    """A file's columns, before it is known which are channels.
+
+    Attributes:
+        blocks: consecutive rows, by column name. A column holds numbers, times (``datetime64``, ``timedelta64``) or
+            text. Columns with no name in the file are called ``0``, ``1``, ...
+        stated: named values beside the columns, from which `own_facts` takes the rate and the speed.
+        units: of the columns, where they are given apart from the names.
+        notes: what the user should know. A reader may add to them while its blocks are read.
+        channel: the column that ``--channel`` names, where the reader has had to find it.
+    """
+
+    blocks: Iterable[Block]
+    stated: Mapping[str, Any] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    channel: str | None = None
+
+
+def extra(module: str, name: str) -> Any:
+    """A library that comes with one of jfault's extras."""
+    try:
+        return import_module(module)
+    except ImportError:
+        package = module.partition(".")[0]
+        raise InputError(
+            f'this format needs the {name} extra: run pip install ".[{name}]" in the jfault checkout, '
+            f"or pip install {package}"
+        ) from None
+
+
+def lies_along_rows(shape: tuple[int, ...]) -> bool:
+    """Whether a matrix of this shape is channels x time."""
+    return shape[1] > max(shape[0], WIDEST_TABLE)
+
+
+def spans(length: int) -> Iterator[slice]:
+    """The rows of each block."""
+    return (slice(start, start + BLOCK_ROWS) for start in range(0, length, BLOCK_ROWS))
+
+
+def numbered(matrix: np.ndarray) -> Block:
+    """The columns of a time x channels array."""
+    return {str(number): column for number, column in enumerate(matrix.T)}
+
+
+def own_facts(stated: Mapping[str, Any]) -> tuple[float | None, float | None, str | None]:
+    """The rate and the speed among named values, the earliest winning, and a note if the speed's name is doubtful."""
+    found: dict[str, float] = {}
+    for name, value in stated.items():
+        fact, unit = facts.named(name) or ({"rate": "bare rate", "speed": "rpm"}.get(facts.fold(name)), "")
+        if fact is None or fact in found:
+            continue
+        units = facts.RPM if fact == "rpm" else facts.SECONDS | {"": 1.0} if fact == "interval" else facts.HERTZ
+        plain = not isinstance(value, str) or not value.strip()[-1:].isalpha()
+        with suppress(InputError):  # an unset or unreadable field states nothing
+            number = facts.quantity(fact, value, units) * (units[unit] if plain else 1)
+            if fact != "rpm" or unit or not plain or number >= facts.SLOWEST_PLAIN_RPM:
+                found[fact] = number
+    rate = found.get("rate") or (float(f"{1 / found['interval']:.7g}") if "interval" in found else None)
+    rpm, bare = found.get("rpm"), found.get("bare rate", 0.0)
+    if rate is None and bare > 10 * SLOWEST_VIBRATION_RATE - 1:
+        rate = bare
+    elif rate and rpm is None and 0 < bare < rate / 20:
+        # Beside a proper sampling rate, a far lower `rate` can only be the shaft's.
+        return rate, 60 * bare, f"took the file's `rate`, {bare:g}, as the shaft speed in Hz; --rpm overrides it"
+    return rate, rpm, None
