@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from jfault.data.bearings import Orders
 from jfault.data.readers import open_file
 from jfault.data.readers.channels import assemble, find
 from jfault.data.readers.clock import Clock
-from jfault.data.readers.contents import own_facts
+from jfault.data.readers.contents import blaming, own_facts
 from jfault.data.recording import SLOWEST_VIBRATION_RATE, Recording
 from jfault.errors import InputError
 
@@ -83,24 +82,6 @@ def read(
             onset=first_faulty,
             notes=(*recording.notes, *notes),
         )
-
-
-@contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """Turn whatever goes wrong with a file into an InputError that starts with its name."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(str(error) if str(error).startswith(f"{name}: ") else f"{name}: {error}") from None
-    except FileNotFoundError:
-        raise InputError(f"{name}: no such file") from None
-    except PermissionError:
-        raise InputError(f"{name}: permission denied") from None
-    except MemoryError:
-        raise InputError(f"{name}: does not fit in memory; split it, or give --channel") from None
-    except Exception as error:  # each library has its own errors for a damaged file, down to a bare IndexError
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InputError(f"{name}: is cut off, damaged or not what its suffix says ({cause})") from error
 
 
 def _select(recording: Recording, channel: str | int | None) -> Recording:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -40,6 +40,24 @@ class Contents:
     units: Mapping[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     channel: str | None = None
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Turn whatever goes wrong with a file into an InputError that starts with its name."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error) if str(error).startswith(f"{name}: ") else f"{name}: {error}") from None
+    except FileNotFoundError:
+        raise InputError(f"{name}: no such file") from None
+    except PermissionError:
+        raise InputError(f"{name}: permission denied") from None
+    except MemoryError:
+        raise InputError(f"{name}: does not fit in memory; split it, or give --channel") from None
+    except Exception as error:  # each library has its own errors for a damaged file, down to a bare IndexError
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(f"{name}: is cut off, damaged or not what its suffix says ({cause})") from error
 
 
 def extra(module: str, name: str) -> Any:

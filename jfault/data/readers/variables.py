@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from jfault.data import facts
 from jfault.data.readers.channels import find, listed
+from jfault.data.readers.clock import tells_time
 from jfault.data.readers.contents import Contents, extra, lies_along_rows, spans
 from jfault.errors import InputError
 
@@ -125,6 +126,11 @@ def _leaves(node: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
         yield key, node
 
 
+def _shared(keys: list[Key]) -> int:
+    """How many steps all these paths start with."""
+    return sum(1 for _ in takewhile(lambda steps: len(set(steps)) == 1, zip(*keys, strict=False)))
+
+
 def _is_signal(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind in "fiubM" and value.size > 1 and value.ndim <= 2
 
@@ -141,7 +147,7 @@ def _columns(leaves: dict[Key, Any]) -> dict[str, tuple[Key, np.ndarray]]:
             f"its variable {'.'.join(largest)} is {arrays[largest].dtype} of shape {arrays[largest].shape}; "
             "a recording is real numbers, time x channels"
         )
-    shared = len(commonprefix([key[:-1] for key in signals]))
+    shared = _shared([key[:-1] for key in signals])
     titles = [value for value in leaves.values() if isinstance(value, list) and len(set(value)) == len(value)]
     columns = {}
     for key, value in signals.items():
@@ -161,8 +167,6 @@ def _columns(leaves: dict[Key, Any]) -> dict[str, tuple[Key, np.ndarray]]:
 
 def _contents(leaves: dict[Key, Any], path: Path, channel: Channel) -> Contents:
     """The variables of one length: that of the chosen channel, or of those named after the file, or the longest."""
-    from jfault.data.readers.clock import tells_time
-
     number = re.match(r"\d*", path.stem)[0].lstrip("0")  # type: ignore[index]
 
     def is_own(name: str) -> bool:
@@ -184,7 +188,7 @@ def _contents(leaves: dict[Key, Any], path: Path, channel: Channel) -> Contents:
     foreign = {other for other, values in columns.values() if len(values) != length}
     values = {other: value for other, value in leaves.items() if np.isscalar(value) and other[:-1] not in foreign}
     stated: dict[str, Any] = {}
-    for other in sorted(values, key=lambda other: (-len(commonprefix([other, key])), not is_own(other[-1]))):
+    for other in sorted(values, key=lambda other: (-_shared([other, key]), not is_own(other[-1]))):
         stated.setdefault(other[-1], values[other])
     blocks = ({name: values[rows] for name, values in kept.items()} for rows in spans(length))
     return Contents(blocks, stated, notes=notes, channel=None if channel is None or lead.isdecimal() else lead)

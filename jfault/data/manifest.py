@@ -1,0 +1,128 @@
+"""Manifests: tables with a row for each file and what is known of it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+from jfault.data import facts
+from jfault.data.readers import SUFFIXES
+from jfault.data.sheets import WORKBOOKS, read_sheet
+from jfault.errors import InputError
+
+ORDER_COLUMNS = ("bpfo", "bpfi", "bsf", "ftf")
+_COLUMNS = {
+    name: column
+    for column, names in {
+        "path": "path paths file files filename filepath relativepath",
+        "label": "label labels class fault",
+        "rate": "rate",
+        "rpm": "speed",
+        "bearing": "bearing bearingtype",
+        "geometry": "geometry",
+        "channel": "channel",
+        "onset": "onset",
+        **{order: order for order in ORDER_COLUMNS},
+    }.items()
+    for name in names.split()
+}
+_BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "?")
+_TYPED = (".csv", ".tsv", ".txt", *WORKBOOKS)
+
+
+class Row(NamedTuple):
+    """A file, its cells that are not blank as arguments of `jfault.read`, and what is wrong with them, if anything."""
+
+    path: str
+    facts: dict[str, Any]
+    fault: str | None
+
+
+def _column(heading: str) -> tuple[str, str]:
+    """The column that a heading means, or none, and the unit that it states."""
+    fact, unit = facts.named(heading) or ("", "")
+    if fact in ("rate", "rpm"):
+        return fact, "" if facts.fold(heading) == "rpm" else unit
+    return _COLUMNS.get("".join(facts.words(heading)), ""), ""
+
+
+def _is_header(row: Sequence[str]) -> bool:
+    return any(_column(cell)[0] == "path" for cell in row)
+
+
+def is_manifest(path: Path) -> bool:
+    """Whether a file lists other files, or is at least named as if it did."""
+    if path.suffix.lower() not in _TYPED or not path.is_file():
+        return False
+    if path.stem.lower() == "manifest":
+        return True
+    if path.suffix.lower() not in WORKBOOKS:
+        with path.open("rb") as file:
+            if not re.search(rb"(?i)path|file", file.read(4096)):  # the quick answer for a recording
+                return False
+    try:
+        header, rows, _ = read_sheet(path, _is_header, most=40)
+    except InputError:
+        lines = [] if path.suffix.lower() in WORKBOOKS else path.open(errors="replace").readlines(4096)[:1]
+        return any(_is_header(re.split(r"[,;\t]", line)) and "path" in line.lower() for line in lines)
+    if not _is_header(header):
+        return False
+    # An instrument's notes may have a line "File name, ..." too, but what stands below it names no files.
+    position = [_column(cell)[0] for cell in header].index("path")
+    named = [row[position].lower().endswith(SUFFIXES) or os.path.isfile(path.parent / row[position]) for row in rows]
+    return 2 * sum(named) >= len(named)
+
+
+def rows(path: str | os.PathLike[str]) -> list[Row]:
+    """The rows of a manifest, with their paths resolved against its folder."""
+    sheet = read_sheet(path, _is_header)
+    columns: dict[str, tuple[int, str]] = {}
+    # A heading with the column's own name outranks another spelling: `label` is used before `fault`.
+    for position, heading in sorted(enumerate(sheet.header), key=lambda h: facts.fold(h[1]) != _column(h[1])[0]):
+        column, unit = _column(heading)
+        if column in columns and facts.fold(heading) == facts.fold(sheet.header[columns[column][0]]):
+            raise InputError(f"{path}: has two columns named {heading}")
+        if column:
+            columns.setdefault(column, (position, unit))
+    if "path" not in columns:
+        raise InputError(f"{path}: a manifest needs a column named path; its first row is {', '.join(sheet.header)}")
+    if not sheet.rows:
+        raise InputError(f"{path}: lists no files")
+    found = []
+    for line, row in zip(sheet.lines, sheet.rows, strict=True):
+        cells: dict[str, Any] = {
+            column: row[position] + (f" {unit}" if unit and row[position][-1:].isdigit() else "")
+            for column, (position, unit) in columns.items()
+            if column == "label" or facts.fold(row[position]) not in _BLANKS
+        }
+        file, orders = cells.pop("path", None), [cells.pop(order, None) for order in ORDER_COLUMNS]
+        fault = None if file else f"line {line} has no path"
+        if all(orders):
+            cells["orders"] = orders
+        elif any(orders):
+            absent = [name for name, order in zip(ORDER_COLUMNS, orders, strict=True) if not order]
+            fault = f"line {line} of {path} has no {' or '.join(absent)}; give all four orders, or none"
+        # Numbers say more exactly what the bearing is than its designation, which may not be in the catalogue.
+        for way in [way for way in ("orders", "geometry", "bearing") if way in cells][1:]:
+            del cells[way]
+        found.append(Row(_resolve(Path(path).expanduser().parent, file) if file else os.fspath(path), cells, fault))
+    return found
+
+
+def _resolve(folder: Path, cell: str) -> str:
+    """A path as it is written, or else as Windows would take it: with backslashes, and in any case."""
+    cell = cell.strip('"')
+    if os.path.exists(plain := folder / os.path.expanduser(cell)):
+        return str(plain)
+    if PureWindowsPath(cell).drive:
+        return cell
+    path = folder
+    for part in Path(cell.replace("\\", "/")).parts:
+        if not os.path.exists(path / part) and os.path.isdir(path):
+            alike = [name for name in os.listdir(path) if facts.fold(name) == facts.fold(part)]
+            part = alike[0] if len(alike) == 1 else part
+        path /= part
+    return str(path)

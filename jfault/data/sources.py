@@ -1,0 +1,171 @@
+"""DATA, in every form that a user gives it, as a list of recordings that are read one at a time."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from jfault.data import facts as parse
+from jfault.data import manifest
+from jfault.data.read import read
+from jfault.data.recording import Recording
+from jfault.errors import InputError
+
+Source = str | os.PathLike[str] | Recording
+Data = Source | Iterable[Source]
+
+_BEARING = ("bearing", "geometry", "orders")
+_CLUTTER = re.compile(
+    r"(?i)[.~].*|__\w+|thumbs\.db|(readme|read me|licen[cs]e|changelog|notes?|info|attributes|descriptions)(\.\w+)?"
+    r"|.*(~|\.(md|rst|pdf|docx?|pptx?|rtf|odt|html?|png|jpe?g|gif|svg|bmp|tiff?|fig|mp4|mov|json|ya?ml|toml|xml|ini|cfg"
+    r"|log|py|ipynb|m|r|sh|bat|zip|7z|rar|tar|tar\.gz|tgz|bak|tmp|lnk|url|md5|sha256|tdms_index))"
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A recording that has not been read yet.
+
+    Attributes:
+        source: its path, or the Recording itself.
+        label: its class, or None.
+        facts: the other arguments of `jfault.read`.
+        fault: what is wrong with its row of the manifest, which `read` raises.
+    """
+
+    source: str | Recording
+    label: str | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    fault: str | None = None
+
+    @property
+    def path(self) -> str:
+        """The file, or the Recording's name."""
+        return self.source.name if isinstance(self.source, Recording) else self.source
+
+    def read(self) -> Recording:
+        """The recording, or an InputError that concerns this entry alone."""
+        if self.fault:
+            raise InputError(f"{self.path}: {self.fault}")
+        return read(self.source, label=self.label, **self.facts)
+
+
+def check(rate: Any = None, rpm: Any = None, **facts: Any) -> None:
+    """Raise an InputError for a fact that could be right for no file."""
+    if rate is not None:
+        parse.quantity("rate (--rate)", rate, parse.HERTZ)
+    if rpm is not None:
+        parse.quantity("speed (--rpm)", rpm, parse.RPM)
+    parse.fault_orders(*(facts.get(way) for way in _BEARING))
+    if unknown := set(facts) - {*_BEARING, "channel", "label", "onset"}:
+        raise InputError(
+            f"there is no fact {', '.join(sorted(unknown))}; give rate, rpm, bearing, geometry, orders or channel"
+        )
+
+
+def entries(data: Data, **facts: Any) -> list[Entry]:
+    """The recordings of a manifest, a folder or a file, or of a sequence of those or of Recordings, in order.
+
+    ``facts`` are those of `jfault.read`. They fill in what a manifest's row or a Recording leaves open.
+    """
+    check(**facts)
+    single = isinstance(data, str | os.PathLike | Recording)
+    return _finish([entry for source in ([data] if single else data) for entry in _expand(source)], facts)  # type: ignore[union-attr]
+
+
+def listed(path: str | os.PathLike[str], **facts: Any) -> list[Entry]:
+    """As `entries`, for a file that must be a manifest."""
+    check(**facts)
+    return _finish(_rows(path), facts)
+
+
+def recordings(data: Data, **facts: Any) -> list[Recording]:
+    """Read all of `entries`. One error names every file that cannot be read."""
+    found, failures = [], []
+    for entry in entries(data, **facts):
+        try:
+            found.append(entry.read())
+        except InputError as error:
+            failures.append(str(error))
+    if failures:
+        raise InputError("\n".join(failures[:10] + [f"and {len(failures) - 10} more files"] * (len(failures) > 10)))
+    return found
+
+
+def _finish(found: list[Entry], options: dict[str, Any]) -> list[Entry]:
+    """Give each class one spelling, and each entry the options that its own facts leave room for."""
+    options = {name: value for name, value in options.items() if value is not None}
+    labels = [entry.label or parse.class_label(options.get("label")) for entry in found]
+    spelling = parse.spellings(labels)
+    finished = []
+    for entry, label in zip(found, labels, strict=True):
+        own = {"label", *entry.facts}
+        if isinstance(entry.source, Recording):
+            own |= {fact for fact in ("rate", "rpm", "orders", "onset") if getattr(entry.source, fact) is not None}
+        if own.intersection(_BEARING):
+            own.update(_BEARING)
+        rest = {name: value for name, value in options.items() if name not in own}
+        finished.append(replace(entry, label=spelling[label], facts=rest | entry.facts))
+    return finished
+
+
+def _expand(source: Source) -> list[Entry]:
+    if isinstance(source, Recording):
+        return [Entry(source, parse.class_label(source.label))]
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"cannot read a {type(source).__name__}; give paths, or Recording(samples, rate=...)")
+    path = Path(source).expanduser()
+    if os.path.isdir(path):
+        return _folder(path)
+    return _rows(source) if manifest.is_manifest(path) else [Entry(os.fspath(source))]
+
+
+def _rows(path: str | os.PathLike[str]) -> list[Entry]:
+    return [
+        Entry(file, parse.class_label(cells.get("label")), {k: v for k, v in cells.items() if k != "label"}, fault)
+        for file, cells, fault in manifest.rows(path)
+    ]
+
+
+def _folder(folder: Path) -> list[Entry]:
+    """Every recording below a folder. Its subfolder is its class, unless the folder's own manifest gives labels."""
+    files = list(_walk(folder, {folder.resolve()}))
+    lists = {file for file in files if manifest.is_manifest(file)}
+    own = next(
+        (file for file in files if file in lists and file.parent == folder and file.stem.lower() == "manifest"), None
+    )
+    described = _rows(own) if own else []
+    labelled = own is not None and any("label" in row.facts for row in manifest.rows(own))
+
+    def subfolder(file: str | Path) -> str | None:
+        inside = Path(file).relative_to(folder).parts if Path(file).is_relative_to(folder) else ()
+        return parse.class_label(inside[0]) if len(inside) > 1 and inside[0] != ".." and not labelled else None
+
+    seen = {os.path.realpath(entry.path) for entry in described}
+    found = [replace(entry, label=entry.label or subfolder(entry.path)) for entry in described]
+    found += [Entry(str(f), subfolder(f)) for f in files if f not in lists and os.path.realpath(f) not in seen]
+    if not found:
+        raise InputError(f"{folder}: has no recordings")
+    return found
+
+
+def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
+    """The files below a folder that may be recordings, with 2.csv before 10.csv."""
+
+    def natural(path: Path) -> list[Any]:
+        return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", path.name.casefold()))]
+
+    try:
+        children = sorted(sorted(folder.iterdir()), key=natural)
+    except PermissionError:
+        raise InputError(f"{folder}: permission denied") from None
+    for child in children:
+        if not child.is_dir():
+            if not _CLUTTER.fullmatch(child.name):
+                yield child
+        elif not child.name.startswith((".", "__")) and child.resolve() not in above:
+            yield from _walk(child, above | {child.resolve()})
