@@ -1,0 +1,6 @@
+"""``python -m jfault``."""
+
+from jfault.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""The ``jfault`` command. Its modules import the library inside the commands, so that ``--help`` answers at once."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import jfault
+from jfault.cli import terminal
+from jfault.cli.demo import demo
+from jfault.cli.diagnose import diagnose
+from jfault.cli.evaluate import evaluate
+from jfault.cli.train import train
+from jfault.errors import JfaultError
+
+# With no markup, a name such as [red] in a message stays text.
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for _command in (demo, diagnose, train, evaluate):
+    app.command()(_command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        terminal.say(f"jfault {jfault.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _jfault(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Diagnose faults in bearings and industrial processes, with few labels or none.
+
+    Start with `jfault demo`. Exit status: 0 done, 1 some input failed, 2 wrong usage.
+    """
+
+
+def run(argv: list[str] | None = None) -> int:
+    """Run a command and return its exit status. With ``JFAULT_DEBUG=1`` an error keeps its traceback."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *where, **more: terminal.warn(str(message))
+        try:
+            app(argv, prog_name="jfault")
+        except SystemExit as done:
+            return int(done.code or 0)
+        except Exception as error:
+            if os.environ.get("JFAULT_DEBUG"):
+                raise
+            expected = isinstance(error, JfaultError | OSError)
+            terminal.fail(str(error) if expected else f"{type(error).__name__}: {error} (JFAULT_DEBUG=1 shows where)")
+            return 2 if isinstance(error, terminal.UsageError) else 1
+    return 0
+
+
+def main() -> None:
+    """The entry point."""
+    sys.exit(run())

@@ -1,0 +1,57 @@
+"""``jfault demo``."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jfault.cli import options, terminal
+from jfault.cli.diagnose import show
+
+PLANT_RUNS = ("normal", "leak", "hot_feed", "coolant_swings")
+
+
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the files.")] = Path("jfault-demo"),
+) -> None:
+    """Simulate a few machines and a process plant, and diagnose them.
+
+    It needs no network. The files, their manifests and the reports stay, as an example of how to bring your own data.
+    """
+    from jfault.data import sources
+    from jfault.datasets import example_files
+    from jfault.model.training import train
+    from jfault.report import destination, page
+
+    plant, fleet = out / "plant", out / "manifest.csv"
+    reports = out / "report.html", plant / "report.html"
+    with terminal.usage():
+        for report in reports:
+            destination.check(report, page.SIGNATURE, "report")
+        example_files.write(out)
+
+    machines = sources.listed(fleet)
+    terminal.say("Five simulated machines, diagnosed by the pretrained model", bold=True)
+    terminal.say(f"The truth: {', '.join(f'{Path(entry.path).stem} {entry.label}' for entry in machines)}.")
+    _command("diagnose", "--manifest", fleet, "--report", reports[0])
+    failed = show(options.open_model("pretrained"), "pretrained", machines, report=reports[0])
+
+    terminal.say()
+    terminal.say("A simulated plant in a new operating mode, with few labelled rows of each fault", bold=True)
+    terminal.say("Each file is named after its true state. Faults begin at row 100.")
+    source, target, runs = plant / "source.csv", plant / "target.csv", [plant / "test" / f"{n}.csv" for n in PLANT_RUNS]
+    _command("train", "bncnn", "--source", source, "--target", target, "--out", "plant-model")
+    _command("diagnose", plant / "test", "--model", "plant-model", "--report", reports[1])
+    failed += show(train("bncnn", source, target), "bncnn", sources.entries(runs), report=reports[1])
+
+    terminal.say()
+    terminal.say("Now try a recording of your own", bold=True)
+    _command("diagnose", "FILE", "--rate", "HZ", "--rpm", "RPM", "--bearing", "6205", "--report", "report.html")
+    raise typer.Exit(1 if failed else 0)
+
+
+def _command(*words: str | Path) -> None:
+    typer.secho(terminal.printable(f"$ jfault {shlex.join(map(str, words))}"), fg="cyan")

@@ -1,0 +1,136 @@
+"""``jfault diagnose``."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jfault.cli import options, terminal
+from jfault.cli.options import text
+
+if TYPE_CHECKING:
+    from jfault.data.recording import Recording
+    from jfault.data.sources import Entry
+    from jfault.model.model import Model
+
+
+def diagnose(
+    context: typer.Context,
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[PATH]...", help="Recordings, process tables, folders or manifests.", show_default=False
+        ),
+    ] = None,
+    manifest: Annotated[
+        str | None, text("--manifest", "CSV", "A list of files: path, and any of rate, rpm, bearing, channel and more.")
+    ] = None,
+    model: options.ModelFolder = "pretrained",
+    baseline: options.Baseline = None,
+    report: Annotated[Path | None, text("--report", "HTML", "Also write a page with plots, worst file first.")] = None,
+    csv: Annotated[Path | None, text("--csv", "CSV", "Also write a table with a line for each file.")] = None,
+    as_json: options.Json = False,
+    rate: options.Rate = None,
+    rpm: options.Rpm = None,
+    bearing: options.Bearing = None,
+    geometry: options.Geometry = None,
+    orders: options.Orders = None,
+    channel: options.Channel = None,
+) -> None:
+    """Give a verdict on each file, with its evidence.
+
+    The pretrained model needs the sampling rate, the shaft speed and the bearing, from the file, the manifest or the
+    options. It answers inner, outer, ball, unknown or normal, which means that no bearing defect was found. A process
+    table needs a --model from `jfault train`.
+
+    \b
+    Examples:
+      jfault diagnose pump.csv --rate 25600 --rpm 1480 --bearing 6205
+      jfault diagnose --manifest fleet.csv --report fleet.html
+      jfault diagnose today.csv --model plant-model --json
+    """
+    if not paths and not manifest:
+        context.fail("Give the files or folders to diagnose, or --manifest.")
+    facts = options.facts(context)
+
+    from jfault.data import sources
+    from jfault.report import destination, page, spreadsheet
+
+    entries = _entries(paths or (), manifest, facts)
+    healthy = [recording for path in baseline or () for recording in sources.recordings(path, **facts)]
+    with terminal.usage():
+        inputs = [*(paths or ()), manifest, *(baseline or ()), *(e.path for e in entries), *(r.name for r in healthy)]
+        if report:
+            destination.check(report, page.SIGNATURE, "report", [*inputs, csv])
+        if csv:
+            destination.check(csv, spreadsheet.SIGNATURE, "table of results", inputs)
+    failed = show(options.open_model(model), model, entries, healthy, report=report, csv=csv, as_json=as_json)
+    raise typer.Exit(1 if failed else 0)
+
+
+def _entries(paths: Sequence[str], manifest: str | None, facts: dict[str, Any]) -> list[Entry]:
+    """The paths, then the manifest's rows. A file that both name is taken from the manifest, which knows more of it."""
+    from jfault.data import sources
+    from jfault.errors import InputError
+
+    entries = []
+    for path in paths:
+        try:
+            entries += sources.entries(path, **facts)
+        except InputError as error:
+            entries.append(sources.Entry(path, fault=str(error).removeprefix(f"{Path(path)}: ")))
+    rows = sources.listed(manifest, **facts) if manifest else []
+    listed = {os.path.realpath(row.path) for row in rows} if entries else set()
+    return [entry for entry in entries if not listed or os.path.realpath(entry.path) not in listed] + rows
+
+
+def show(
+    model: Model,
+    model_name: str,
+    entries: Sequence[Entry],
+    baseline: Sequence[Recording] = (),
+    *,
+    report: Path | None = None,
+    csv: Path | None = None,
+    as_json: bool = False,
+) -> int:
+    """Diagnose the entries, print the results and write the files. Returns the number that failed."""
+    from jfault.cli.listing import JsonListing, TextListing
+    from jfault.model.batch import Failure, over_files
+    from jfault.progress import progress_bar
+    from jfault.report import destination, page, spreadsheet
+
+    def examine(recording: Recording) -> tuple[Any, Any]:
+        diagnosis = model.diagnose(recording, baseline=baseline)
+        return diagnosis, page.card(model, recording, diagnosis) if report else None
+
+    listing, failed = JsonListing() if as_json else TextListing(model), 0
+    with ExitStack() as stack:
+        sheet = csv and spreadsheet.Spreadsheet(
+            stack.enter_context(destination.replacing(csv, spreadsheet.ENCODING)), model.classes
+        )
+        pages = report and stack.enter_context(page.writing(report, model, model_name))
+        # On a terminal the results themselves show the progress, and a bar would draw over them.
+        has_bar = len(entries) > 1 and not sys.stdout.isatty()
+        tick = stack.enter_context(progress_bar("diagnosing", len(entries))) if has_bar else lambda amount: None
+        for outcome in over_files(examine, entries):
+            result, card = (outcome, outcome) if isinstance(outcome, Failure) else outcome
+            listing.add(result)
+            if isinstance(result, Failure):
+                failed += 1
+                terminal.fail(f"{result.path}: {result.error}")
+            if sheet:
+                sheet.add(result)
+            if pages:
+                pages.add(card)
+            tick(1)
+    listing.finish()
+    for path in filter(None, (report, csv)):
+        terminal.say(f"Wrote {path}", err=as_json)
+    return failed

@@ -1,0 +1,70 @@
+"""``jfault evaluate``."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jfault.cli import options, terminal
+
+if TYPE_CHECKING:
+    from jfault.model.evaluation import Evaluation
+
+
+def evaluate(
+    context: typer.Context,
+    data: Annotated[
+        str, typer.Argument(metavar="DATA", help="A manifest with labels, or a folder with one subfolder per class.")
+    ],
+    model: options.ModelFolder = "pretrained",
+    baseline: options.Baseline = None,
+    as_json: options.Json = False,
+    rate: options.Rate = None,
+    rpm: options.Rpm = None,
+    bearing: options.Bearing = None,
+    geometry: options.Geometry = None,
+    orders: options.Orders = None,
+    channel: options.Channel = None,
+) -> None:
+    """Score a model on labelled data.
+
+    A vibration recording gets one verdict. A process table gets one for each row, and its rows before the manifest's
+    onset count as normal. `unknown` counts as wrong. Use data that the model was not trained on.
+
+    \b
+    Examples:
+      jfault evaluate labelled.csv
+      jfault evaluate by-class/ --model pump-model --rate 12000 --json
+    """
+    facts = options.facts(context)
+
+    from jfault.data.sources import recordings
+    from jfault.model import evaluation
+
+    healthy = [recording for path in baseline or () for recording in recordings(path, **facts)]
+    result = evaluation.evaluate(options.open_model(model), data, baseline=healthy, **facts)
+    for failure in result.failures:
+        terminal.fail(f"{failure.path}: {failure.error}")
+    if as_json:
+        typer.echo(terminal.strict_json(result.as_json(), indent=2))
+    else:
+        _show(result)
+    raise typer.Exit(1 if result.failures else 0)
+
+
+def _show(result: Evaluation) -> None:
+    left_out = f", without the {len(result.failures)} files that failed" if result.failures else ""
+    total = sum(result.counts.values())
+    terminal.say(f"Balanced accuracy {result.balanced_accuracy:.1%} on {total} {result.unit}{left_out}", bold=True)
+    if result.false_alarms is not None:
+        terminal.say(f"False alarms: {result.false_alarms:.1%} of the normal {result.unit} were given a named fault")
+    terminal.say()
+    # A list of mistakes stays readable with twenty classes, where a matrix would not.
+    rows = [("label", result.unit, "recall", "mistaken for")]
+    for label, verdicts in result.confusion.items():
+        wrong = sorted((verdict for verdict in verdicts if verdict != label), key=lambda verdict: -verdicts[verdict])
+        mistakes = [f"{verdict} {verdicts[verdict]}" for verdict in wrong[:3]]
+        mistakes += [f"others {sum(verdicts[verdict] for verdict in wrong[3:])}"] if wrong[3:] else []
+        rows.append((label, str(result.counts[label]), f"{result.recall[label]:.1%}", ", ".join(mistakes)))
+    terminal.table(rows, "<>><")

@@ -1,0 +1,71 @@
+"""The options that several commands share, and what they name."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jfault.cli.terminal import usage
+from jfault.data.bearings import CATALOGUE
+
+if TYPE_CHECKING:
+    from jfault.model.model import Model
+
+
+def text(name: str, metavar: str, help: str) -> Any:
+    """An option that takes a value."""
+    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+
+
+Rate = Annotated[str | None, text("--rate", "HZ", "The sampling rate, for files that do not state it.")]
+Rpm = Annotated[str | None, text("--rpm", "RPM", "The shaft speed in revolutions per minute, to within a few percent.")]
+Bearing = Annotated[str | None, text("--bearing", "NAME", f"The bearing, from the catalogue: {', '.join(CATALOGUE)}.")]
+Geometry = Annotated[
+    str | None,
+    text(
+        "--geometry",
+        "N,BALL,PITCH,ANGLE",
+        "Or the number of its rolling elements, their diameter, the pitch diameter and the contact angle in degrees.",
+    ),
+]
+Orders = Annotated[
+    str | None,
+    text(
+        "--orders",
+        "BPFO,BPFI,BSF,FTF",
+        "Or its fault frequencies as multiples of the shaft speed. BSF is the spin order, not twice it.",
+    ),
+]
+Channel = Annotated[
+    str | None, text("--channel", "NAME", "The channel, by name or by position from 0. By default the first.")
+]
+ModelFolder = Annotated[
+    str, text("--model", "DIR", "A model from `jfault train`. By default the pretrained one, for rolling bearings.")
+]
+Baseline = Annotated[
+    list[str] | None,
+    text("--baseline", "PATH", "Healthy data of the same machine or plant: a file, folder or manifest. Repeatable."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+
+FACTS = ("rate", "rpm", "bearing", "geometry", "orders", "channel")
+
+
+def facts(context: typer.Context) -> dict[str, Any]:
+    """The facts about recordings that the command was given, checked as far as they can be without a file."""
+    from jfault.data.sources import check
+
+    given = {name: context.params[name] for name in FACTS if context.params[name] is not None}
+    with usage():
+        check(**given)
+    return given
+
+
+def open_model(folder: str) -> Model:
+    """Load a model, with its compiled programs kept between runs."""
+    from jfault.model.model import load
+    from jfault.training.cache import keep_compilations
+
+    keep_compilations()
+    return load(folder)

@@ -1,0 +1,150 @@
+"""``jfault train``."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jfault import frontends, methods
+from jfault.cli import options, terminal
+from jfault.cli.options import text
+from jfault.errors import InputError, JfaultError
+
+if TYPE_CHECKING:
+    from jfault.model.model import Model
+    from jfault.model.training import Training
+
+Method = StrEnum("Method", methods.NAMES)  # type: ignore[misc]
+Recipe = StrEnum("Recipe", methods.RECIPES)  # type: ignore[misc]
+FrontEnd = StrEnum("FrontEnd", frontends.NAMES)  # type: ignore[misc]
+
+
+def train(
+    context: typer.Context,
+    method: Annotated[Method, typer.Argument(help="The method; see above.", case_sensitive=False)],
+    out: Annotated[Path, text("--out", "DIR", "The folder for the model.")],
+    source: Annotated[str | None, text("--source", "DATA", "Labelled data from another machine, load or mode.")] = None,
+    target: Annotated[str | None, text("--target", "DATA", "Data from the machine or plant to be diagnosed.")] = None,
+    init: Annotated[str | None, text("--init", "DIR|pretrained", "A model to start from.")] = None,
+    attributes: Annotated[str | None, text("--attributes", "CSV", "For fdat: a description of each fault.")] = None,
+    recipe: Annotated[Recipe, typer.Option(help="As published, or the best that we know.")] = Recipe["tuned"],
+    front_end: Annotated[
+        FrontEnd | None, typer.Option(help="How data become examples. By default the recipe chooses.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The seed of all randomness.")] = 0,
+    settings: Annotated[
+        list[str] | None, text("--set", "NAME=VALUE", "Change a setting, such as learning_rate=0.01. Repeatable.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a model that is in --out.")] = False,
+    check: Annotated[
+        bool, typer.Option(help="Afterwards, compare with no transfer. This costs up to two more trainings.")
+    ] = True,
+    rate: options.Rate = None,
+    rpm: options.Rpm = None,
+    bearing: options.Bearing = None,
+    geometry: options.Geometry = None,
+    orders: options.Orders = None,
+    channel: options.Channel = None,
+) -> None:
+    """Train a model for your own machine or plant.
+
+    \b
+    Choose the method by what you have of the target:
+      ftnn   unlabelled recordings (--target), and labelled ones from elsewhere (--source)
+      bncnn  a few labelled samples (--target), and many from elsewhere (--source or --init)
+      fuzzy  a few reference recordings of each fault (--target)
+      fdat   descriptions (--attributes) of faults seen (--source) and not yet seen
+
+    DATA is a manifest, a folder with one subfolder per class, or a flat folder of unlabelled files. The label `normal`
+    marks healthy data. An interrupted training resumes when the same command is run again.
+
+    \b
+    Examples:
+      jfault train ftnn --source rig.csv --target field/ --out pump-model
+      jfault train bncnn --init pretrained --target labelled.csv --out pump-model
+      jfault train fuzzy --init library --target new-faults/ --out library --overwrite
+      jfault train fdat --init plant-model --attributes more-faults.csv --out plant-model-2
+    """
+    facts = options.facts(context)
+    changes = dict(map(_setting, settings or ()))
+
+    from jfault.data.sources import recordings
+    from jfault.model.training import prepare
+    from jfault.training import checkpoint
+    from jfault.training.cache import keep_compilations
+
+    keep_compilations()
+    with terminal.usage():
+        checkpoint.check_destination(out, overwrite=overwrite)
+    start = None if init is None else options.open_model(init)
+    data = [None if path is None else recordings(path, **facts) for path in (source, target)]
+    try:
+        choices = {"recipe": str(recipe), "front_end": front_end and str(front_end), "settings": changes}
+        training = prepare(str(method), *data, attributes=attributes, init=start, **choices)
+    except InputError as error:
+        # An error about one file begins with its name. Any other is about the options.
+        files = [attributes, *(recording.name for part in data for recording in part or ())]
+        raise error if str(error).startswith(tuple(f"{name}:" for name in files)) else terminal.UsageError(error)  # noqa: B904
+
+    model = _run(training, seed, out.resolve())
+    model.save(out, overwrite=overwrite)
+    terminal.say(f"Saved {out}: {method}, {recipe} recipe, {model.front_end.name} front end", bold=True)
+    terminal.say(f"Classes: {', '.join(model.classes)}")
+    if method == "fdat":
+        unseen = [name for name, seen in zip(model.classes, model.state.attributes.seen, strict=True) if not seen]
+        terminal.say(f"Known from their description alone: {', '.join(unseen) or 'none'}")
+    if check:
+        _check(training, model)
+
+
+def _setting(pair: str) -> tuple[str, Any]:
+    name, equals, value = (part.strip() for part in pair.partition("="))
+    if not (name and equals and value):
+        raise terminal.UsageError(f"--set takes NAME=VALUE, such as learning_rate=0.01, not {pair!r}")
+    return name.replace("-", "_"), _value(value)
+
+
+def _value(typed: str) -> Any:
+    """A number, true or false, several values with commas between them, or else a word."""
+    if "," in typed:
+        return tuple(_value(part.strip()) for part in typed.split(",") if part.strip())
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(typed)
+    return {"true": True, "false": False, "none": None}.get(typed.lower(), typed)
+
+
+def _run(training: Training, seed: int, out: Path) -> Model:
+    """Train, with checkpoints in a folder beside the model's that goes once it is empty."""
+    resume = out.with_name(f"{out.name}.resume")
+    if resume.is_dir() and any(resume.glob("chunk-*")):
+        terminal.say(f"Resuming from {resume}, if its data and settings are the same", err=True)
+    try:
+        return training.run(seed, resume=resume)
+    finally:
+        with suppress(OSError):
+            resume.rmdir()
+
+
+def _check(training: Training, model: Model) -> None:
+    from jfault.model.transfer_check import RESULT, check_transfer
+
+    try:
+        found = check_transfer(training, model)
+    except JfaultError as error:
+        terminal.warn(f"the model is saved, but could not be compared with no transfer: {error}")
+        return
+    terminal.say()
+    terminal.say(found.basis)
+    if found.figures:
+        names = list(next(iter(found.figures.values()), [RESULT]))
+        rows = [[measure, *(f"{row[name]:.0%}" for name in names)] for measure, row in found.figures.items()]
+        terminal.table([["", *names], *rows], "<" + ">" * len(names))
+    if found.doubts:
+        terminal.say()
+        terminal.say(f"The transfer looks unreliable: {'; '.join(found.doubts)}.", fg="yellow", bold=True)
+        terminal.say("Check its verdicts against data whose state you know before you act on them.")

@@ -1,0 +1,167 @@
+"""After a training: its result beside the no-transfer baseline, and any reasons to doubt it.
+
+The check only looks. Where training used the target's labels, it scores other models, trained without a part of them.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from jfault.data import splits
+from jfault.data.recording import NORMAL, UNKNOWN, Recording
+from jfault.errors import InputError
+from jfault.model.evaluation import Evaluation, tally
+from jfault.model.model import Model
+from jfault.model.training import Training
+
+RESULT, BASELINE, START = "result", "no transfer", "start model"
+KEPT = 0.7
+MOST_RECORDINGS = 200
+# A transfer is doubted below this balanced accuracy, or this far below a baseline...
+LOW_SCORE, MARGIN = 0.7, 0.05
+# ...or, with no labels, when this share of the target is unknown or gets another verdict from the baseline.
+LARGE_SHARE = 1 / 3
+
+# A recording, and the first of its rows that is scored.
+Part = tuple[Recording, int]
+
+
+@dataclass(frozen=True)
+class TransferCheck:
+    """What `check_transfer` found.
+
+    Attributes:
+        basis: what was measured, and on which data.
+        figures: ``figures[measure][model]`` is a fraction. The models are ``"result"`` and, where there are such,
+            ``"no transfer"`` and ``"start model"``.
+        doubts: why the result looks unreliable; empty if nothing does.
+    """
+
+    basis: str
+    figures: dict[str, dict[str, float]] = field(default_factory=dict)
+    doubts: tuple[str, ...] = ()
+
+
+def hold_out(labelled: Sequence[Recording], per_row: bool, seed: int) -> tuple[list[Recording], list[Part]]:
+    """What to train on and what to score: other recordings of each class, or else the end of its only one.
+
+    A table is scored from the cut on but diagnosed whole, because its rows depend on those before them.
+    """
+    counts = Counter(r.label for r in labelled)
+    kept, others = splits.by_recording([r for r in labelled if counts[r.label] > 1], KEPT, seed)
+    scored = [(r, 0) for r in others]
+    for recording in (r for r in labelled if counts[r.label] == 1):
+        onset = recording.onset or 0
+        at = onset + max(int(KEPT * (len(recording) - onset)), 1)
+        if at == len(recording):
+            raise InputError(f"{recording.name} has only one labelled row")
+        kept.append(recording.cut(0, at))
+        scored.append((recording, at) if per_row else (recording.cut(at, len(recording)), 0))
+    return kept, scored
+
+
+def _some(items: Sequence[Any]) -> list[Any]:
+    return [items[i] for i in np.linspace(0, len(items) - 1, min(len(items), MOST_RECORDINGS)).round().astype(int)]
+
+
+def _score(model: Model, parts: Sequence[Part]) -> Evaluation:
+    return Evaluation.of(model, (tally(model, recording, first_row=row) for recording, row in _some(parts)))
+
+
+def _again(training: Training, **changes: Any) -> Training:
+    """The same training, settings included, on other data."""
+    request = replace(training.request, **changes)
+    plan = training.method.plan(request)
+    same = plan.problem.classes == training.plan.problem.classes
+    return Training(training.method, plan._replace(config=training.plan.config) if same else plan, request)
+
+
+def _beside(model: Model, training: Training, options: Mapping[str, Any]) -> dict[str, Model]:
+    """A training's model, with those that it should beat."""
+    baseline, start = training.without_transfer(), training.request.init
+    models = {RESULT: model} | ({BASELINE: baseline.run(**options)} if baseline else {})
+    wanted = {r.label for r in (*training.request.source, *training.request.target)} - {None}
+    return models | ({START: start} if isinstance(start, Model) and wanted <= set(start.classes) else {})
+
+
+def _with_labels(models: Mapping[str, Model], parts: Sequence[Part], where: str) -> TransferCheck:
+    evaluations = {name: _score(model, parts) for name, model in models.items()}
+    result = evaluations[RESULT]
+    scores = {name: evaluation.balanced_accuracy for name, evaluation in evaluations.items()}
+    figures = {"balanced accuracy": scores}
+    for label in result.confusion:
+        figures[f"recall of {label}"] = {name: evaluation.recall[label] for name, evaluation in evaluations.items()}
+    rivals = {BASELINE: "the model without transfer", START: "the model that it started from"}
+    doubts = [f"it scores below {rivals[name]}" for name in scores if scores[name] > scores[RESULT] + MARGIN]
+    if scores[RESULT] < LOW_SCORE:
+        doubts.append(f"its balanced accuracy is only {scores[RESULT]:.0%}")
+    return TransferCheck(f"Scored on {sum(result.counts.values())} {result.unit} {where}.", figures, tuple(doubts))
+
+
+def _without_labels(models: Mapping[str, Model], training: Training, why: str) -> TransferCheck:
+    model, source, target = models[RESULT], training.request.source, _some(training.request.target)
+    verdicts = {}
+    for name, each in models.items():
+        diagnoses = (each.diagnose(recording) for recording in target)
+        verdicts[name] = np.array([verdict for d in diagnoses for verdict in d.rows or [d.verdict]], dtype=object)
+    given = verdicts[RESULT]
+    figures = {
+        f"share called {verdict}": {name: float((found == verdict).mean()) for name, found in verdicts.items()}
+        for verdict in (*model.classes, UNKNOWN)
+        if any((found == verdict).any() for found in verdicts.values())
+    }
+    figures["same verdict as the result"] = {name: float((found == given).mean()) for name, found in verdicts.items()}
+
+    doubts = []
+    if (share := (given == UNKNOWN).mean()) > LARGE_SHARE:
+        doubts.append(f"it calls {share:.0%} of the target unknown")
+    if BASELINE in models and (share := (verdicts[BASELINE] != given).mean()) > LARGE_SHARE:
+        doubts.append(f"{share:.0%} of its verdicts rest on the transfer alone, and no label confirms them")
+    if len(target) >= 4 and len(set(given)) == 1 and given[0] not in (NORMAL, UNKNOWN):
+        doubts.append(f"it calls the whole target {given[0]}")
+    # A table's front end is scaled for the target, and so does not suit the source.
+    labelled = [(r, 0) for r in source if r.label is not None and not model.front_end.per_row]
+    if labelled and (score := _score(model, labelled).balanced_accuracy) < LOW_SCORE:
+        doubts.append(f"it scores only {score:.0%} on the source that it learnt from")
+    unit = "rows" if model.front_end.per_row else "recordings"
+    basis = f"{why}, so these figures on its {len(given)} {unit} can show a failure but cannot prove a success."
+    return TransferCheck(basis, figures, tuple(doubts))
+
+
+def check_transfer(training: Training, model: Model, *, progress: bool = True) -> TransferCheck:
+    """Compare the model that a training gave with the no-transfer baseline. This costs up to two more trainings.
+
+    Args:
+        training: from `jfault.model.training.prepare`.
+        model: what ``training.run`` returned. It is not changed.
+        progress: whether to show a bar on a terminal.
+    """
+    target = training.request.target
+    if not target:
+        return TransferCheck("There is no target, so no transfer was checked; jfault evaluate scores the model.")
+    options = {"seed": model.info["seed"], "progress": progress}
+    labelled = [r for r in target if r.label is not None]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # The training has given the same ones.
+        if not labelled or (model.front_end.per_row and {r.label for r in labelled} == {NORMAL}):
+            why = "The target has no labelled faults" if labelled else "The target has no labels"
+        elif training.method.name == "ftnn":
+            where = "of the target; training saw them, but not their labels"
+            return _with_labels(_beside(model, training, options), [(r, 0) for r in labelled], where)
+        else:
+            try:
+                kept, parts = hold_out(labelled, model.front_end.per_row, model.info["seed"])
+                trial = _again(training, target=[*kept, *(r for r in target if r.label is None)])
+                where = "held out from the target, with models trained on the rest"
+                if len(kept) + len(parts) > len(labelled):
+                    where += ". A class with one file is split by time, which flatters both"
+                return _with_labels(_beside(trial.run(**options), trial, options), parts, where)
+            except InputError as error:
+                why = f"The target is too small to hold a part out ({error})"
+        return _without_labels(_beside(model, training, options), training, why)

@@ -1,0 +1,41 @@
+"""Diagnoses as CSV, one line for each file."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TextIO
+
+if TYPE_CHECKING:
+    from jfault.model.batch import Failure
+    from jfault.model.diagnosis import Diagnosis
+
+# The byte-order mark makes Excel read the file as UTF-8.
+ENCODING = "utf-8-sig"
+COLUMNS = ("path", "verdict", "probability", "channel", "onset", "reason", "notes", "error")
+# A sheet to which someone has added a column is theirs, and no longer matches.
+SIGNATURE = re.compile(rb"(\xef\xbb\xbf)?" + ",".join(COLUMNS).encode() + rb'(,p_[^,\r\n]*|,"p_([^"]|"")*")+\r?\n')
+
+
+def as_text(cell: str) -> str:
+    """A cell that no spreadsheet will take for a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")) else cell
+
+
+class Spreadsheet:
+    """Writes the header at once, and a line for each `add`."""
+
+    def __init__(self, file: TextIO, classes: Sequence[str]) -> None:
+        self._writer = csv.DictWriter(file, [*COLUMNS, *(f"p_{name}" for name in classes)], lineterminator="\n")
+        self._writer.writeheader()
+
+    def add(self, result: Diagnosis | Failure) -> None:
+        """One file's line."""
+        fields = result.as_json()
+        evidence, probabilities = fields.get("evidence", {}), fields.get("probabilities", {})
+        cells = {name: (evidence | fields).get(name) for name in COLUMNS}
+        cells["notes"] = "; ".join(evidence.get("notes", ()))
+        cells |= {f"p_{name}": round(value, 6) for name, value in probabilities.items()}
+        cells["probability"] = cells.get(f"p_{cells['verdict']}")
+        self._writer.writerow({name: as_text(cell) if isinstance(cell, str) else cell for name, cell in cells.items()})
