@@ -9,7 +9,9 @@ time, so a drift in the machine's speed falls on all alike.
 from __future__ import annotations
 
 import multiprocessing
+import os
 import resource
+import shutil
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -46,6 +48,11 @@ class Case:
     extra: Mapping[str, Any] = field(default_factory=dict)
 
 
+def has_gpu() -> bool:
+    """Whether this machine has an NVIDIA GPU, found without starting JAX or PyTorch on it."""
+    return shutil.which("nvidia-smi") is not None and os.path.exists("/dev/nvidiactl")
+
+
 def cases(module: str, large: bool) -> dict[str, Case]:
     """A module's cases, by the suffix of their task's name."""
     task = import_module(f"benchmarks.{module}")
@@ -72,7 +79,7 @@ def _serve(module: str, large: bool, suffix: str, name: str, pipe: Any) -> None:
 
 
 def race(module: str, large: bool, suffix: str, names: list[str], repeats: int) -> dict[str, dict[str, Any]]:
-    """For each contender ``seconds``, ``compile_seconds``, ``peak_mb`` and ``difference``, or why it was ``skipped``."""
+    """Each contender's ``seconds``, ``compile_seconds``, ``peak_mb`` and ``difference``, or why it is ``skipped``."""
     case = cases(module, large)[suffix]
     context = multiprocessing.get_context("spawn")
     rows: dict[str, dict[str, Any]] = {}

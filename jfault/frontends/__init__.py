@@ -16,8 +16,10 @@ _CLASSES = {
     "spectrum": "windows:Spectrum",
     "orders": "orders:OrderSpectra",
     "image": "image:Image",
+    "signature": "signature:Signature",
     "rows": "rows:Rows",
     "dynamics": "dynamics:Dynamics",
+    "symptoms": "symptoms:Symptoms",
 }
 NAMES = tuple(_CLASSES)
 

@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from jfault import frontends, methods
+from jfault.data.facts import spellings
 from jfault.data.recording import Recording
+from jfault.data.sources import recordings
 from jfault.errors import DivergenceError, InputError
 from jfault.frontends import FrontEnd
 from jfault.methods.base import Method, Plan, Request
+from jfault.methods.settings import override
 from jfault.model.model import Model, load
 from jfault.training import sweep as engine
 from jfault.training.checkpoint import PathLike
@@ -49,10 +52,11 @@ class Training:
         return None if plan is None else dataclasses.replace(self, plan=plan)
 
 
-def _recordings(data: Any, facts: Mapping[str, Any]) -> list[Recording]:
-    from jfault.data.sources import recordings
-
-    return [] if data is None else recordings(data, **facts)
+def _domains(source: Any, target: Any, facts: Mapping[str, Any]) -> list[list[Recording]]:
+    """The recordings of the source and of the target, with one spelling for each class."""
+    domains = [[] if data is None else recordings(data, **facts) for data in (source, target)]
+    spelling = spellings(r.label for domain in domains for r in domain)
+    return [[r.replace(label=spelling[r.label]) for r in domain] for domain in domains]
 
 
 def prepare(
@@ -77,7 +81,8 @@ def prepare(
     start = init if init is None or isinstance(init, Model) else load(init)
     if start and front and front.name != start.front_end.name:
         raise InputError(f"the model to start from uses the {start.front_end.name} front end, not {front.name}")
-    request = Request(_recordings(source, facts), _recordings(target, facts), recipe, front, attributes, start)
+    source, target = _domains(source, target, facts)
+    request = Request(source, target, recipe, front, attributes, start)
     plan = chosen.plan(request)
 
     several = [r for r in (*request.source, *request.target) if len(r.channels) > 1]
@@ -87,11 +92,7 @@ def prepare(
             "--channel chooses another",
             stacklevel=3,
         )
-    known = [f.name for f in dataclasses.fields(plan.config)]
-    for name in settings or {}:
-        if name not in known:
-            raise InputError(f"{method} has no setting {name!r}; its settings are {', '.join(known)}")
-    return Training(chosen, plan._replace(config=plan.config.replace(**settings or {})), request)
+    return Training(chosen, plan._replace(config=override(plan.config, settings or {})), request)
 
 
 def train(

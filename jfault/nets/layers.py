@@ -32,39 +32,55 @@ class Conv1d(nn.Module):
     use_bias: bool = True
 
     @nn.compact
-    def __call__(self, x: Float[Array, "rows n batch"]) -> Float[Array, "new_rows new_n batch"]:
-        rows, n, batch = x.shape
+    def __call__(self, x: Float[Array, "rows n *batch"]) -> Float[Array, "new_rows new_n *batch"]:
+        rows, n, *batch = x.shape
         shape = (self.width, rows // self.phases, self.features)
         kernel = self.param("kernel", nn.initializers.lecun_normal(), shape, jnp.float32)
         reach = -(-(self.phases + self.width - 1) // self.phases)
-        slack = reach * self.phases - self.width
-        banded = jnp.stack([jnp.pad(kernel, ((p, slack - p), (0, 0), (0, 0))) for p in range(self.phases)], axis=2)
-        n -= reach - 1
-        patches = jnp.concatenate([x[:, shift : shift + n].reshape(rows, -1) for shift in range(reach)])
-        y = banded.reshape(reach * rows, -1).T @ patches
+        new_rows, new_n = self.phases * self.features, n - reach + 1
+        # Output phase p is the kernel shifted by p, in a band that is ``reach`` positions wide.
+        taps, slack = kernel.reshape(-1, self.features).T, reach * self.phases - self.width
+        shifted = [jnp.pad(taps, ((0, 0), (p * shape[1], (slack - p) * shape[1]))) for p in range(self.phases)]
+        band = jnp.concatenate(shifted)
+        # Either the input or the output is held ``reach`` times over: whichever has fewer rows.
+        if rows < new_rows:
+            patches = jnp.concatenate([x[:, shift : shift + new_n].reshape(rows, -1) for shift in range(reach)])
+            y = (band @ patches).reshape(new_rows, new_n, *batch)
+        else:
+            parts = jnp.concatenate(jnp.split(band, reach, axis=1)) @ x.reshape(rows, -1)
+            parts = parts.reshape(reach, new_rows, n, -1)
+            y = sum(parts[shift, :, shift : shift + new_n] for shift in range(reach)).reshape(new_rows, new_n, *batch)
         if self.use_bias:
             bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
-            y += jnp.tile(bias, self.phases)[:, None]
-        return y.reshape(-1, n, batch)
+            y += jnp.tile(bias, self.phases).reshape(-1, *(1,) * (y.ndim - 1))
+        return y
 
 
-def _neighbours(x: Array, channels: int) -> tuple[Array, Array]:
-    pairs = x.reshape(-1, 2, channels, x[0].size)
-    return pairs[:, 0], pairs[:, 1]
+@jax.custom_jvp
+def relu(x: Array) -> Array:
+    """ReLU as a selection: one instruction on a CPU, where a maximum that minds NaN is several. NaN still passes."""
+    return jnp.where(x < 0, 0, x)
+
+
+relu.defjvps(lambda tangent, y, x: jnp.where(x > 0, tangent, 0))
+
+
+def _pairs(x: Array, channels: int) -> Array:
+    return x.reshape(-1, 2, channels, *x.shape[1:])
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(1,))
-def max_pool(x: Float[Array, "rows n batch"], channels: int) -> Float[Array, "half_rows n batch"]:
+def max_pool(x: Float[Array, "rows n *batch"], channels: int) -> Float[Array, "half_rows n *batch"]:
     """Max pooling by 2 of a folded signal with an even number of phases, which it halves."""
-    return jnp.maximum(*_neighbours(x, channels)).reshape(-1, *x.shape[1:])
+    pairs = _pairs(x, channels)
+    return jnp.where(pairs[:, 0] >= pairs[:, 1], pairs[:, 0], pairs[:, 1]).reshape(-1, *x.shape[1:])
 
 
 def _max_pool_backward(channels: int, x: Array, g: Array) -> tuple[Array]:
-    """The gradient goes to the first of equal values, which takes one pass where sharing it would take several."""
-    even, odd = _neighbours(x, channels)
-    g = g.reshape(even.shape)
-    first = even >= odd
-    return (jnp.stack([jnp.where(first, g, 0), jnp.where(first, 0, g)], axis=1).reshape(x.shape),)
+    """The gradient goes to the first of equal values. Made of broadcasts alone, this fuses into one vectorised pass."""
+    pairs = _pairs(x, channels)
+    won = (pairs[:, :1] >= pairs[:, 1:]) == (jax.lax.broadcasted_iota(jnp.int32, pairs.shape, 1) == 0)
+    return (jnp.where(won, g.reshape(pairs[:, :1].shape), 0).reshape(x.shape),)
 
 
 max_pool.defvjp(lambda x, channels: (max_pool(x, channels), x), _max_pool_backward)

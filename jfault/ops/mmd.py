@@ -49,24 +49,39 @@ def _kernel(squares: Array, bandwidth: ArrayLike) -> Array:
     return jnp.exp(squares * (-0.5 / variances).reshape(-1, *(1,) * squares.ndim)).mean(0)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(1,))
-def _ring_squares(ring: Array, axis: int) -> Float[Array, "4 pairs"]:
-    """Squared distances from each of four sets of rows to the next; the sets lie along ``axis``, 0 or 1.
-
-    ``ring`` is 4 x pairs x features, or features x 4 x pairs.
-    """
-    parts = jnp.unstack(ring, axis=axis)
-    return jnp.stack([((parts[i] - parts[(i + 1) % 4]) ** 2).sum(1 - axis) for i in range(4)])
+@jax.custom_vjp
+def _ring_squares(ring: Float[Array, "features 4 pairs"]) -> Float[Array, "4 pairs"]:
+    """Squared distances from each of four sets of examples to the next."""
+    return jnp.stack([((ring[:, i] - ring[:, (i + 1) % 4]) ** 2).sum(0) for i in range(4)])
 
 
-def _ring_backward(axis: int, ring: Array, g: Array) -> tuple[Array]:
+def _ring_backward(ring: Array, g: Array) -> tuple[Array]:
     """One pass over the ring, where automatic differentiation would pad and add eight arrays of its size."""
-    parts = jnp.unstack(ring, axis=axis)
-    pulls = [jnp.expand_dims(2 * g[i], 1 - axis) * (parts[i] - parts[(i + 1) % 4]) for i in range(4)]
-    return (jnp.stack([pulls[i] - pulls[i - 1] for i in range(4)], axis=axis),)
+    sides = jnp.eye(4, dtype=g.dtype) - jnp.roll(jnp.eye(4, dtype=g.dtype), 1, axis=0)
+    pulls = (2 * sides[:, None, :, None] * sides[None, :, :, None] * g).sum(2)
+    return (sum(pulls[j] * ring[:, j : j + 1] for j in range(4)),)
 
 
-_ring_squares.defvjp(lambda ring, axis: (_ring_squares(ring, axis), ring), _ring_backward)
+_ring_squares.defvjp(lambda ring: (_ring_squares(ring), ring), _ring_backward)
+
+
+@jax.custom_vjp
+def _row_squares(x: Float[Array, "pairs 2 d"], y: Float[Array, "pairs 2 d"]) -> Float[Array, "4 pairs"]:
+    """`_ring_squares` for examples that are rows of two arrays, which it would be slow to join and transpose."""
+    ring = (x[:, 0], x[:, 1], y[:, 0], y[:, 1])
+    return jnp.stack([((ring[i] - ring[(i + 1) % 4]) ** 2).sum(1) for i in range(4)])
+
+
+def _row_backward(saved: tuple[Array, Array], g: Array) -> tuple[Array, Array]:
+    x, y = saved
+    within, across = 2 * g[::2, :, None, None], 2 * jnp.stack([g[3], g[1]], axis=1)[:, :, None]
+    return (
+        within[0] * (x - x[:, ::-1]) + across * (x - y[:, ::-1]),
+        within[1] * (y - y[:, ::-1]) + across[:, ::-1] * (y - x[:, ::-1]),
+    )
+
+
+_row_squares.defvjp(lambda x, y: (_row_squares(x, y), (x, y)), _row_backward)
 
 
 def _linear(squares: Float[Array, "4 pairs"], bandwidth: ArrayLike | None) -> Array:
@@ -125,7 +140,7 @@ def batch_mmd(batch: Float[Array, "n d"], estimator: Estimator) -> Float[Array, 
     The linear form pairs each half's first rows with its last, and reads the batch as the networks lay it out.
     """
     if estimator == "linear":
-        return _linear(_ring_squares(batch.T.reshape(batch.shape[1], 4, -1), 1), None)
+        return _linear(_ring_squares(batch.T.reshape(batch.shape[1], 4, -1)), None)
     return _quadratic(batch, len(batch) // 2, estimator, None)
 
 
@@ -149,7 +164,7 @@ def _mmd(x: Array, y: Array, estimator: str, bandwidth: Any) -> Array:
         return _quadratic(jnp.concatenate([x, y]), len(x), estimator, bandwidth)
     pairs = min(len(x), len(y)) // 2
     x, y = (a[: 2 * pairs].reshape(pairs, 2, -1) for a in (x, y))
-    return _linear(_ring_squares(jnp.stack([x[:, 0], x[:, 1], y[:, 0], y[:, 1]]), 0), bandwidth)
+    return _linear(_row_squares(x, y), bandwidth)
 
 
 def mmd(x: Any, y: Any, estimator: Estimator = "linear", bandwidth: Any = None) -> Float[Array, ""]:

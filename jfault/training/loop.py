@@ -53,19 +53,23 @@ def begin(stage: Stage, number: int, key: Array, config: Any, problem: Any, prev
     return carry, Health(jnp.float32(0), jnp.float32(0), jnp.int32(0))
 
 
+def step_key(key: Array, number: int, index: Any) -> Array:
+    """The key of a step, which depends on its stage and index alone, so that a run can be cut anywhere."""
+    return jax.random.fold_in(jax.random.fold_in(key, 2 * number + 1), index)
+
+
 def advance(
     stage: Stage, number: int, key: Array, config: Any, problem: Any, run: tuple[Any, Health], start: Any, stop: Any
 ) -> tuple[Any, Health]:
-    """Steps ``start`` to ``stop``. Each step's randomness depends on its index alone, so a run can be cut anywhere."""
+    """Steps ``start`` to ``stop``."""
     step = stage.step
     if step is None:
         return run
-    key = jax.random.fold_in(key, 2 * number + 1)
 
     def body(index: Array, run: tuple[Any, Health]) -> tuple[Any, Health]:
         carry, health = run
         index = jnp.asarray(index, jnp.int32)
-        carry, loss = step(jax.random.fold_in(key, index), index, carry, config, problem)
+        carry, loss = step(step_key(key, number, index), index, carry, config, problem)
         loss = loss.astype(jnp.float32)
         first = jnp.where(index == 0, loss, health.first_loss)
         blown = ~jnp.isfinite(loss) | (jnp.abs(loss) > BLOW_UP * jnp.maximum(jnp.abs(first), 1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -180,6 +181,9 @@ def sweep(
             outcome = process_allgather(outcome, tiled=True)
     for folder in folders:
         shutil.rmtree(folder)
+    if resume:
+        with contextlib.suppress(OSError):  # It stays if it holds anything else.
+            Path(resume).rmdir()
     return Members(members, *jax.tree.map(lambda leaf: leaf[: len(members)], outcome))
 
 

@@ -6,4 +6,4 @@ from jfault.methods.ftnn.recipes import PAPER, TUNED, plan, without_transfer
 
 METHOD = Method("ftnn", STAGES, plan, without_transfer, score)
 
-__all__ = ["METHOD", "PAPER", "STAGES", "TUNED", "Config", "fit", "predict"]
+__all__ = ["METHOD", "PAPER", "STAGES", "TUNED", "Config", "fit", "predict", "score"]

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from flax import linen as nn
 from flax import struct
 from jax import Array
@@ -23,6 +22,7 @@ from jfault.ops.losses import cross_entropy, layer_weights
 from jfault.ops.mmd import Estimator, batch_mmd, class_mmd
 from jfault.ops.novelty import distances
 from jfault.training import loop
+from jfault.training.optimiser import adam_init, adam_step
 
 # The share of a recording's pooled probabilities that each visit to it replaces.
 POOLING_RATE = 0.1
@@ -83,17 +83,17 @@ def _net(config: Config, problem: Problem) -> nn.Module:
 def _init(key: Array, config: Config, problem: Problem, previous: None) -> Carry:
     variables = problem.init.variables if problem.init else _net(config, problem).init(key, problem.source.x[:1])
     pooled = jnp.zeros((len(problem.target.x) if config.by_class else 0, len(problem.classes)), jnp.float32)
-    return Carry(variables, optax.scale_by_adam().init(variables["params"]), pooled)
+    return Carry(variables, adam_init(variables["params"]), pooled)
 
 
-def _draw(key: Array, config: Config, problem: Problem) -> tuple[Array, Array, Array]:
+def draw(key: Array, config: Config, problem: Problem) -> tuple[Array, Array, Array]:
     """A batch, source first, with the source's labels and the target's recordings. Target labels are never read."""
     source, target = problem.source, problem.target
     keys = jax.random.split(key, 3)
     share = 1 / jnp.bincount(source.y, length=len(problem.classes)).astype(jnp.float32)[source.y]
     s = jax.random.choice(keys[0], len(source.x), (config.batch,), p=share if config.by_class else None)
     t = jax.random.choice(keys[1], len(target.x), (config.batch,)) if len(target.x) else s[:0]
-    x = jnp.concatenate([source.x[s], target.x[t]]) if len(t) else source.x[s]
+    x = jnp.take(jnp.concatenate([source.x, target.x]), jnp.concatenate([s, len(source.x) + t]), axis=0, mode="clip")
     if config.augment:
         x = distort(keys[2], x, config.stretch, config.ripple)
     return x, source.y[s], target.group[t] if len(t) else t
@@ -129,7 +129,7 @@ def loss(
 
 
 def _step(key: Array, index: Array, carry: Carry, config: Config, problem: Problem) -> tuple[Carry, Array]:
-    x, labels, groups = _draw(key, config, problem)
+    x, labels, groups = draw(key, config, problem)
     done = index.astype(jnp.float32) / config.steps
 
     def objective(params: Any) -> tuple[Array, Array]:
@@ -137,9 +137,8 @@ def _step(key: Array, index: Array, carry: Carry, config: Config, problem: Probl
         return loss(acts, labels, groups, carry.pooled, config, done >= config.warm_up)
 
     (value, pooled), gradient = jax.value_and_grad(objective, has_aux=True)(carry.variables["params"])
-    direction, moments = optax.scale_by_adam().update(gradient, carry.moments)
     rate = config.learning_rate * ((1 + jnp.cos(jnp.pi * done)) / 2 if config.decay else 1)
-    params = jax.tree.map(lambda p, d: p - rate * d, carry.variables["params"], direction)
+    params, moments = adam_step(carry.variables["params"], carry.moments, gradient, rate)
     return Carry(carry.variables | {"params": params}, moments, pooled), value
 
 

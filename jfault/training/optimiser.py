@@ -1,0 +1,17 @@
+"""Adam with the learning rate as an argument of the step, so that a sweep can vary it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import optax
+
+_ADAM = optax.scale_by_adam()
+adam_init = _ADAM.init
+
+
+def adam_step(params: Any, moments: Any, gradient: Any, rate: Any) -> tuple[Any, Any]:
+    """The parameters and Adam's moments after one step."""
+    direction, moments = _ADAM.update(gradient, moments)
+    return jax.tree.map(lambda p, d: p - rate * d, params, direction), moments
