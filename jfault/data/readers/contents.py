@@ -18,6 +18,7 @@ from jfault.errors import InputError
 BLOCK_ROWS = 2**21
 # An array with no names and more columns than rows has time along its rows, unless it could be a short, wide table.
 WIDEST_TABLE = 256
+MOST_COLUMNS = 10_000
 
 Block = dict[str, np.ndarray]
 

@@ -7,8 +7,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from jfault.data.readers.cells import GROUPING, MISSING, TIME
 from jfault.data.readers.contents import Block
-from jfault.data.readers.layout import MISSING, TIME
 from jfault.errors import InputError
 
 _TRUTH = {"true": "1", "false": "0", "on": "1", "off": "0", "yes": "1", "no": "0"}
@@ -33,7 +33,7 @@ class Converter:
             return "time"
         text = column.dropna()
         text = text[:: max(len(text) // 200, 1)].astype(str).str.strip()
-        text = text[~text.str.lower().isin(MISSING)]
+        text = text[[not MISSING.fullmatch(cell) for cell in text]]
         if not len(text) or self.numbers(text).notna().mean() >= 0.5:
             return "number"
         times = text[[bool(TIME.fullmatch(cell)) for cell in text]]
@@ -48,7 +48,7 @@ class Converter:
         # pandas leaves numbers that it has parsed among the text of a mixed column.
         is_text = column.map(lambda cell: isinstance(cell, str)).astype(bool)
         text = column[is_text].astype(str).str.strip().str.lower().replace(_TRUTH).str.replace("\u2212", "-")
-        grouping = "[,'\u2019 \xa0\u202f]" if self._decimal == "." else "[.'\u2019 \xa0\u202f]"
+        grouping = f"[{',' if self._decimal == '.' else '.'}{GROUPING}]"
         grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({grouping}\d{{3}})+([{self._decimal}]\d+)?")
         text = text.mask(grouped, text.str.replace(grouping, "", regex=True))
         text = text.str.replace(self._decimal, ".").str.replace(r"(\d)d([-+]?\d)", r"\1e\2", regex=True)
@@ -62,7 +62,6 @@ class Converter:
         if kind == "number":
             numbers = self.numbers(column)
             failed = column[numbers.isna() & column.notna()].astype(str).str.strip()
-            failed = failed[~failed.str.lower().isin(MISSING)]
             if len(failed) and re.fullmatch(r"[-+]?\d+,\d+", failed.iloc[0]):
                 raise InputError(f"column {name} mixes decimal points with decimal commas, as in {failed.iloc[0]}")
             if len(failed):

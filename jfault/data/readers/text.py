@@ -5,115 +5,142 @@ from __future__ import annotations
 import csv
 import gzip
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
 from jfault.data import sheets
-from jfault.data.readers.contents import BLOCK_ROWS, WIDEST_TABLE, Block, Contents, lies_along_rows, numbered, spans
+from jfault.data.readers.cells import cells, shape
+from jfault.data.readers.contents import BLOCK_ROWS, MOST_COLUMNS, Block, Contents, lies_along_rows, spans
 from jfault.data.readers.frames import Converter
-from jfault.data.readers.layout import SPACES, Layout, cells, find_layout
+from jfault.data.readers.header import stated
+from jfault.data.readers.layout import Layout, find_layout, footer
 from jfault.errors import InputError
 
 HEAD_LINES = 1000
-_LONGEST_FOOTER = 50
+TAIL_BYTES = 2**14
 
-Opener = Callable[[], IO[bytes]]
+Opener = Callable[[], Any]
 
 
 def text(path: Path, channel: object) -> Contents:
     """CSV and its relatives, plain or gzipped."""
-    if path.suffix.lower() == ".gz":
-        return _table(partial(gzip.open, path), [], ends_mid_line=False)  # type: ignore[arg-type]
-    with path.open("rb") as file:
-        file.seek(-1, io.SEEK_END)
-        ends_mid_line = file.read(1) not in b"\r\n"
-    return _table(partial(path.open, "rb"), [], ends_mid_line)
+    return _table(partial(gzip.open if path.suffix.lower() == ".gz" else open, path, "rb"), [])
 
 
 def workbook(path: Path, channel: object) -> Contents:
     """The worksheet with the most rows, read as if it had been saved as text."""
+    saved = {}
     with sheets.worksheets(path) as tabs:
-        filled = {title: rows for title, lazy in tabs.items() if any(map(any, rows := list(lazy)))}
-    if not filled:
+        for title, rows in tabs.items():
+            page = io.StringIO()
+            # The last separator marks a single column as one too.
+            csv.writer(page, delimiter=";").writerows(
+                [*(" ".join(cell.split()) for cell in row), ""] for row in rows if any(row)
+            )
+            if page.tell():
+                saved[title] = page.getvalue().encode()
+    if not saved:
         raise InputError("is empty, with no cells")
-    title = max(filled, key=lambda title: len(filled[title]))
-    saved = io.StringIO()
-    csv.writer(saved, delimiter=";").writerows([" ".join(cell.split()) for cell in row] + [""] for row in filled[title])
-    notes = [f"read the worksheet {title}, the longest of {', '.join(filled)}"] if len(filled) > 1 else []
-    return _table(partial(io.BytesIO, saved.getvalue().encode()), notes, ends_mid_line=False)
+    title = max(saved, key=lambda title: saved[title].count(b"\n"))
+    notes = [f"read the worksheet {title}, the longest of {', '.join(saved)}"] if len(saved) > 1 else []
+    return _table(partial(io.BytesIO, saved[title]), notes)
 
 
-def _lines(opener: Opener) -> IO[str]:
+class _Upto(io.RawIOBase):
+    """The first bytes of a file."""
+
+    def __init__(self, file: io.BufferedIOBase, size: int) -> None:
+        self._file, self._left = file, size
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._file.readinto(memoryview(buffer)[: self._left])
+        self._left -= count
+        return count
+
+
+def _decoded(file: Any) -> IO[str]:
     # A byte that is no UTF-8 can only be in a name or a note, such as m/s² from Windows, and never in a number.
-    return io.TextIOWrapper(opener(), encoding="utf-8-sig", errors="replace")
+    return io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace")
 
 
-def _table(opener: Opener, notes: list[str], ends_mid_line: bool) -> Contents:
-    with _lines(opener) as file:
-        if "\0" in file.read(4096):
+def _table(opener: Opener, notes: list[str]) -> Contents:
+    with opener() as file, _decoded(file) as lines:
+        if b"\0" in file.read(1024):
             raise InputError(sheets.NOT_TEXT)
+        size = file.seek(0, io.SEEK_END)
         file.seek(0)
-        head = list(islice(file, HEAD_LINES))
-    layout = find_layout(head) if not (wide := _along_rows(head)) else None
-    if layout is None:
-        return Contents((numbered(wide[0][rows]) for rows in spans(len(wide[0]))), notes=notes)
-    return Contents(_blocks(opener, layout, notes, ends_mid_line), layout.stated, layout.units, notes)
+        head = list(islice(lines, HEAD_LINES))
+        file.seek(max(size - TAIL_BYTES, 0))
+        tail = file.read().splitlines(keepends=True)[size > TAIL_BYTES :]
+    if contents := _along_rows(head, notes):
+        return contents
+    layout = find_layout(head)
+    if len(layout.header.names) > MOST_COLUMNS:
+        raise InputError(f"has {len(layout.header.names)} columns, and the limit is {MOST_COLUMNS}")
+    closing = footer([line.decode(errors="replace") for line in tail], layout) if tail else 0
+    size -= sum(map(len, tail[len(tail) - closing :]))
+    return Contents(_blocks(opener, size, layout, notes), layout.header.stated, layout.header.units, notes)
 
 
-def _along_rows(head: list[str]) -> list[np.ndarray]:
-    """The samples, if each line is a channel: a row vector, as MATLAB and NumPy write one."""
-    lines = [line for line in head if line.strip()]
-    if not lines or len(head) == HEAD_LINES or len(lines[0]) < 2 * WIDEST_TABLE:
-        return []
-    try:
-        separator, decimal = find_layout([line[: len(line) if len(line) < 400 else _whole(line)] for line in lines])[:2]
-        lines = [line.replace(decimal, ".").strip().rstrip(",;") for line in lines]
-        matrix = np.loadtxt(lines, delimiter=None if separator == SPACES else separator, ndmin=2, quotechar='"')
-    except ValueError:  # it has a header or text, and so is a table
-        return []
-    return [matrix.T] if lies_along_rows(matrix.shape) else []
+def _along_rows(head: list[str], notes: list[str]) -> Contents | None:
+    """The contents, if each line is a channel, as when MATLAB or NumPy writes a row vector."""
+    lines = [line.strip().rstrip(",;") for line in head if len(line) > 500]
+    if not lines or len(head) == HEAD_LINES:
+        return None
+    commas = re.search(r"\.|, ", lines[0]) or " " not in lines[0]
+    separator = next((mark for mark in ";\t" + "," * bool(commas) if mark in lines[0]), None)
+    columns = {}
+    for number, line in enumerate(lines):
+        row = (line if separator == "," else line.replace(",", ".")).split(separator)
+        name = row.pop(0).strip('" ') if shape([row[0].strip()]) == "t" else str(number)
+        if not lies_along_rows((len(lines), len(row))) or "t" in shape([cell.strip() for cell in row[:4]]):
+            return None
+        columns[name] = np.array([cell or "nan" for cell in row], float)
+    lengths = {len(values) for values in columns.values()}
+    if len(lengths) > 1:
+        raise InputError(f"is cut off, or its lines differ in length: from {min(lengths)} to {max(lengths)} values")
+    blocks = ({name: values[rows] for name, values in columns.items()} for rows in spans(lengths.pop()))
+    return Contents(blocks, stated([line for line in head if len(line) <= 500]), notes=notes)
 
 
-def _whole(line: str) -> int:
-    """Where to cut a long line so that it keeps some whole cells."""
-    return next((at for mark in ";\t ," if (at := line.rfind(mark, 200, 400)) > 0), 400)
-
-
-def _blocks(opener: Opener, layout: Layout, notes: list[str], ends_mid_line: bool) -> Iterator[Block]:
+def _blocks(opener: Opener, size: int, layout: Layout, notes: list[str]) -> Iterator[Block]:
     convert = Converter(layout.decimal, notes)
     unused: list[str] | None = None
-    for frame, last in _frames(opener, layout):
-        if len(layout.names) > 1:
-            frame = frame[frame.notna().any(axis=1)] if frame.iloc[:, 0].hasnans else frame
-        if unused is None:  # padding and trailing separators
-            unused = [name for name in frame if frame[name].isna().all()]
+    for frame in _frames(opener, size, layout):
+        lead = frame.iloc[:, 0]
+        if lead.dtype.kind == "O":  # files that were joined repeat their header
+            frame = frame[(lead != lead.name) & ~lead.astype(str).str.startswith("# ", na=False)]
+        if frame.shape[1] > 1 and lead.hasnans:
+            frame = frame.dropna(how="all")
+        if unused is None:  # padding, and separators at the ends of lines
+            unused = [name for name in frame if frame[name].hasnans and frame[name].isna().all()]
             if named := [name for name in unused if not name.isdecimal()]:
                 notes.append(f"left out empty columns: {', '.join(named)}")
-        frame = frame.drop(columns=unused) if unused else frame
-        if last:
-            frame = _without_footer(frame, convert, ends_mid_line)
-        block = convert(frame)
-        unnamed = all(name.isdecimal() for name in block) and unused
-        yield dict(zip(map(str, range(len(block))), block.values(), strict=True)) if unnamed else block
+        block = convert(frame.drop(columns=unused) if unused else frame)
+        unnamed = unused and all(name == str(number) for number, name in enumerate(frame))
+        yield {str(number): values for number, values in enumerate(block.values())} if unnamed else block
 
 
-def _frames(opener: Opener, layout: Layout) -> Iterator[tuple[pd.DataFrame, bool]]:
-    """Each frame, and whether it is the last."""
-    with _lines(opener) as file:
+def _frames(opener: Opener, size: int, layout: Layout) -> Iterator[pd.DataFrame]:
+    with opener() as file, _decoded(io.BufferedReader(_Upto(file, size), 2**18)) as lines:
         for _ in range(layout.start):
-            file.readline()
+            lines.readline()
         chunks = pd.read_csv(
-            file,
+            lines,
             sep=layout.separator,
             decimal=layout.decimal,
-            names=layout.names,
+            names=layout.header.names,
             index_col=False,
             skipinitialspace=True,
             # Only an empty cell is missing, so that a row of NaN is not taken for an empty row and dropped.
@@ -121,7 +148,6 @@ def _frames(opener: Opener, layout: Layout) -> Iterator[tuple[pd.DataFrame, bool
             na_values=[""],
             chunksize=BLOCK_ROWS,
         )
-        previous = None
         while True:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", pd.errors.DtypeWarning)
@@ -129,36 +155,16 @@ def _frames(opener: Opener, layout: Layout) -> Iterator[tuple[pd.DataFrame, bool
                     frame = next(chunks, None)
                 except pd.errors.ParserError as error:
                     raise InputError(_ragged(opener, layout) or str(error)) from None
-            if previous is not None:
-                yield previous, frame is None
             if frame is None:
                 return
-            previous = frame
+            yield frame
 
 
 def _ragged(opener: Opener, layout: Layout) -> str | None:
     """Names the first line with more cells than there are columns."""
-    with _lines(opener) as file:
-        for number, line in enumerate(islice(file, layout.start, None), layout.start + 1):
-            if (count := len(cells(line, layout.separator))) > len(layout.names):
-                return f"line {number} has {count} cells, and those above it {len(layout.names)}: {line.strip()[:60]}"
+    width = len(layout.header.names)
+    with _decoded(opener()) as lines:
+        for number, line in enumerate(islice(lines, layout.start, None), layout.start + 1):
+            if (count := len(cells(line, layout.separator))) > width:
+                return f"line {number} has {count} cells, and those above it have {width}: {line.strip()[:60]}"
     return None
-
-
-def _without_footer(frame: pd.DataFrame, convert: Converter, ends_mid_line: bool) -> pd.DataFrame:
-    """Drop closing lines of text, such as totals, and refuse a last row that stops halfway."""
-    if all(dtype.kind in "fiub" for dtype in frame.dtypes) and not frame.iloc[-1:].isna().any(axis=None):
-        return frame
-    tail = frame.iloc[-_LONGEST_FOOTER:]
-    lead = tail.iloc[:, 0].astype(object).fillna("").astype(str).str.strip()
-    wordy = lead.str.match(r"(?i)(?!nan$|inf$|n/?a$|null$)(#|[^\W\d]|[-=*]{3})") | (lead == "")
-    wordy &= convert.numbers(tail.iloc[:, 0]).isna()
-    body = np.flatnonzero(~wordy.to_numpy())
-    if not len(body):  # the first column is text throughout
-        return frame
-    footer = len(tail) - 1 - body[-1]
-    if ends_mid_line and not footer and len(tail) > 1:
-        present = tail.iloc[-2:].apply(convert.numbers).notna().to_numpy()
-        if (present[0] & ~present[1]).any() and (tail.shape[1] > 1 or not lead.iloc[-1].isalpha()):
-            raise InputError("is cut off in the middle of its last row")
-    return frame.iloc[: len(frame) - footer]

@@ -14,12 +14,11 @@ import numpy as np
 from jfault.data import facts
 from jfault.data.readers.channels import find, listed
 from jfault.data.readers.clock import tells_time
-from jfault.data.readers.contents import Contents, extra, lies_along_rows, spans
+from jfault.data.readers.contents import MOST_COLUMNS, Contents, extra, lies_along_rows, spans
 from jfault.errors import InputError
 
 Key = tuple[str, ...]
 Channel = str | int | None
-MOST_COLUMNS = 10_000
 
 
 def mat(path: Path, channel: Channel) -> Contents:

@@ -1,0 +1,30 @@
+"""The cells of a line of text, and whether each is a number, a time, a missing value or words."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Sequence
+
+SPACES = r"\s+"
+GROUPING = "'\u2019 \xa0\u202f"
+NUMBER = re.compile(rf"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+|\d{{1,3}}([.,{GROUPING}]\d{{3}})+([.,]\d+)?)([eEdD][-+]?\d+)?")
+_DATE = r"(\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4}|\d\d? [A-Za-z]{3,9} \d{4}|[A-Za-z]{3,9} \d\d?,? \d{4})"
+TIME = re.compile(rf"{_DATE}|({_DATE},?[ T_]+|\d+ days? )?\d\d?:\d\d[\d:.,]* ?([AaPp][Mm]|Z|UTC|[-+]\d\d:?\d\d)?")
+# No value, or what spreadsheets and historians write for a failed reading.
+MISSING = re.compile(r"(?i)|[-+]?(nan|inf)|#?n/?a|null|none|err|bad( input)?|#[\w/]+[!?]|i/o timeout|no data|comm fail")
+
+
+def cells(line: str, separator: str) -> list[str]:
+    """The cells of a line, without spaces or quotes around them."""
+    if separator == SPACES:
+        line, separator = re.sub(r"[ \t]+", " ", line.strip()), " "
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def shape(row: Sequence[str]) -> str:
+    """A letter for each cell: n for a number, d for a date or time, t for text, and a space for a missing value."""
+    return "".join(
+        "n" if NUMBER.fullmatch(cell) else " " if MISSING.fullmatch(cell) else "d" if TIME.fullmatch(cell) else "t"
+        for cell in row
+    )
