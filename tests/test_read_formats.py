@@ -13,7 +13,7 @@ from scipy.io import savemat
 from jfault.data import readers
 from jfault.data.bearings import Orders, lookup
 from jfault.data.read import read
-from jfault.data.readers import channels, contents
+from jfault.data.readers import arrays, channels, contents, trees
 from jfault.data.recording import Recording
 from jfault.errors import InputError
 
@@ -173,10 +173,13 @@ def test_limits(write, monkeypatch):
         read(write("vector.npy"))
 
 
-def test_blocks_join_up_as_float32(write, monkeypatch):
-    for module in (channels, contents):
-        monkeypatch.setattr(module, "BLOCK_ROWS", 1000)
-    np.testing.assert_array_equal(read(write("transposed.npy")).samples, X.astype(np.float32))
+@pytest.mark.parametrize("name", ["transposed.npy", "timed.npz", "x.h5", "x.tdms", "FLOAT.wav", "x.parquet"])
+def test_blocks_join_up_as_float32(write, monkeypatch, name):
+    for module in (arrays, channels, contents, trees):
+        monkeypatch.setattr(module, "BLOCK_ROWS", 700)
+    recording = read(write(name))
+    np.testing.assert_array_equal(recording.samples, X[:, : len(recording.channels)].astype(np.float32))
+    assert recording.rate == FORMS[name][2]
 
 
 def test_an_array_file_imports_no_other_reader(write):

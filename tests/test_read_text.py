@@ -1,6 +1,7 @@
 """Text tables as instruments, loggers and spreadsheets write them."""
 
 import gzip
+import re
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -40,7 +41,7 @@ def load(tmp_path):
 
 
 LVM = (
-    "LabVIEW Measurement\t\nWriter_Version\t2\nSeparator\tTab\nDate\t2024/02/01\nTime\t10:15:00.5\n***End_of_Header***\t\n"
+    "LabVIEW Measurement\t\nSeparator\tTab\nDate\t2024/02/01\nTime\t10:15:00.5\n***End_of_Header***\t\n"
     "\t\nChannels\t2\t\t\nSamples\t2500\t2500\t\nX0\t0.0000000000000000E+0\t0.0000000000000000E+0\t\n"
     "Delta_X\t7.812500E-5\t7.812500E-5\t\n***End_of_Header***\t\t\t\nX_Value\ta\tb\tComment\n"
 )
@@ -116,6 +117,9 @@ FORMS = {
     "notes and no header": ("Serial,1234\nSample rate,12800\n" + rows("{a},{b}"), ("0", "1"), RATE),
     "numbers in notes": ("Logger\n1,2\n2024-02-01,10:15\n\na,b\n" + rows("{a},{b}"), ("a", "b"), None),
     "long notes": ("".join(f"setting {i}: {i}\n" for i in range(400)) + rows("{a},{b}"), ("0", "1"), None),
+    "broken name": ('"Flow\n(kg/h)",b\n' + rows("{a},{b}"), ("Flow (kg/h)", "b"), None),
+    "accountant": (re.sub(r"-([\d.]+)", r"(\1)", rows("{a:.5f},{b:.5f}")), ("0", "1"), None),
+    "joined files": (("a,b\n" + rows("{a},{b}")).replace(f"{X[9, 1]}\n", f"{X[9, 1]}\na,b\n"), ("a", "b"), None),
     "totals": ("t,a\n" + rows("{t},{a}") + "\nMean,0.5\nTotal,12\n", ("a",), RATE),
     "wide footer": ("a,b\n" + rows("{a},{b}") + "Exported by Logger, version 2, on Monday\n", ("a", "b"), None),
     "LabVIEW": (LVM + rows("{t:.6f}\t{a}\t{b}"), ("a", "b"), RATE),
@@ -238,8 +242,9 @@ def test_a_historian_export(load):
     assert all(any(word in note for note in recording.notes) for word in ("Status", "Bad", "newest"))
 
 
-def test_a_table_in_hours_is_not_taken_for_milliseconds(load):
-    recording = load("time,a,b\n" + "".join(f"{i * 0.05:.2f},{a},{b}\n" for i, (a, b) in enumerate(X[:50])))
+@pytest.mark.parametrize(("start", "step"), [(0, 0.05), (0, 0.01), (45323, 1 / 1440)])
+def test_a_table_in_hours_or_days_is_not_taken_for_vibration(load, start, step):
+    recording = load("time,a,b\n" + "".join(f"{start + i * step},{a},{b}\n" for i, (a, b) in enumerate(X[:50])))
     assert recording.is_table
     assert (recording.channels, recording.rate) == (("a", "b"), None)
 

@@ -19,6 +19,8 @@ FORMS = {
     "spreadsheet": "\ufeffPath; Label ;Rate;RPM;Bearing\r\nruns\\a.npy; Normal ;12000;1797,5;6205\r\n;;;;\r\n"
     "Runs\\B.npy;leak;25 600;1500;\r\n.\\runs\\c.npy;;;;\r\n",
     "titles": "Survey, March,,,\n\n# by night\n" + CLEAN + ",,,,\n",
+    "units and totals": "path;label;rate;rpm;bearing\n;;kHz;rpm;\nruns/a.npy;normal;12;1.797,5;6.205\n"
+    "runs/b.npy;leak;25,6;1500\nruns/c.npy\nTotal;;37,6\n",
     "tabs": CLEAN.replace(",", "\t"),
     "other headings": "Notes,File name,Class,Sample rate (kHz),Speed [Hz],Bearing\n"
     '"loud, hot",runs/a.npy,NORMAL,12,29.958333333,SKF 6205-2RS\n,runs/b.npy,leak,25.6,25,n/a\n,runs/c.npy,-\n',

@@ -99,6 +99,12 @@ def _number(what: str, value: Any) -> float:
         raise InputError(f"the {what} must be a number, not {value!r}") from None
 
 
+def _ungrouped(value: Any) -> Any:
+    """A whole number without the marks between thousands that a spreadsheet may have given it."""
+    grouped = re.fullmatch(r"[1-9]\d{0,2}([,. ']\d{3})+", fold(value))
+    return re.sub(r"\D", "", grouped[0]) if grouped and isinstance(value, str) else value
+
+
 def speed(value: Any, own: float | None = None) -> float:
     """A shaft speed in rpm. A low one counts only with its unit (``30 rpm``), or when the file's ``own`` agrees."""
     rpm = quantity("speed (--rpm)", value, RPM)
@@ -128,7 +134,7 @@ def fault_orders(bearing: Any = None, geometry: Any = None, orders: Any = None) 
     if sum(way is not None for way in (bearing, geometry, orders)) > 1:
         raise InputError("give only one of --bearing, --geometry and --orders")
     if bearing is not None:
-        return bearing if isinstance(bearing, Orders) else bearings.lookup(bearing)
+        return bearing if isinstance(bearing, Orders) else bearings.lookup(_ungrouped(bearing))
     if geometry is not None:
         return Orders.from_geometry(*_numbers("geometry", geometry, "N,BALL,PITCH,ANGLE", (3, 4)))
     if orders is not None:
@@ -138,8 +144,7 @@ def fault_orders(bearing: Any = None, geometry: Any = None, orders: Any = None) 
 
 def row_number(value: Any) -> int:
     """An onset: a whole number from 0."""
-    text = fold(value)
-    number = _number("onset", re.sub(r"[, ']", "", text) if re.fullmatch(r"\d{1,3}([, ']\d{3})+", text) else text)
+    number = _number("onset", _ungrouped(value))
     if not (number >= 0 and number.is_integer()):
         raise InputError(f"the onset is a row number from 0, not {value}")
     return int(number)
@@ -149,7 +154,8 @@ def class_label(text: Any) -> str | None:
     """A label without stray spaces, or None for a blank. jfault's own verdicts, such as ``Normal``, get lower case."""
     if text is None or fold(text) in _NO_LABEL:
         return None
-    return fold(text) if fold(text) in _VERDICTS else " ".join(unicodedata.normalize("NFC", str(text)).split())
+    verdict = fold(text).removesuffix(".")
+    return verdict if verdict in _VERDICTS else " ".join(unicodedata.normalize("NFC", str(text)).split())
 
 
 def spellings(labels: Iterable[str | None]) -> dict[str | None, str | None]:

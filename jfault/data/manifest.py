@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from jfault.data import facts
 from jfault.data.readers import SUFFIXES
+from jfault.data.readers.cells import SUMMARY
 from jfault.data.sheets import WORKBOOKS, read_sheet
 from jfault.errors import InputError
 
@@ -55,21 +56,25 @@ def _is_header(row: Sequence[str]) -> bool:
 
 def is_manifest(path: Path) -> bool:
     """Whether a file lists other files, or is at least named as if it did."""
-    if path.suffix.lower() not in _TYPED or not path.is_file():
+    if path.suffix.lower() not in _TYPED or not os.path.isfile(path):
         return False
     if path.stem.lower() == "manifest":
         return True
-    if path.suffix.lower() not in WORKBOOKS:
+    try:
         with path.open("rb") as file:
-            if not re.search(rb"(?i)path|file", file.read(4096)):  # the quick answer for a recording
-                return False
+            head = file.read(4096).replace(b"\0", b"")
+    except OSError:
+        return False
+    if path.suffix.lower() not in WORKBOOKS and not re.search(rb"(?i)path|file", head):
+        return False  # the quick answer for a recording
     try:
         header, rows, _ = read_sheet(path, _is_header, most=40)
     except InputError:
-        lines = [] if path.suffix.lower() in WORKBOOKS else path.open(errors="replace").readlines(4096)[:1]
-        return any(_is_header(re.split(r"[,;\t]", line)) and "path" in line.lower() for line in lines)
+        return bool(re.match(rb"(?i)(.*[,;\t])?\W*path\W*?[,;\t]", head))  # so that its fault is told as a manifest's
     if not _is_header(header):
         return False
+    if "verdict" in header:  # the results of an earlier diagnosis
+        return True
     # An instrument's notes may have a line "File name, ..." too, but what stands below it names no files.
     position = [_column(cell)[0] for cell in header].index("path")
     named = [row[position].lower().endswith(SUFFIXES) or os.path.isfile(path.parent / row[position]) for row in rows]
@@ -93,6 +98,13 @@ def rows(path: str | os.PathLike[str]) -> list[Row]:
         raise InputError(f"{path}: lists no files")
     found = []
     for line, row in zip(sheet.lines, sheet.rows, strict=True):
+        if line == sheet.lines[0] and not row[columns["path"][0]] and not re.search(r"\d", "".join(row)):
+            for column in columns.keys() & {"rate", "rpm"}:  # a row of units
+                position, unit = columns[column]
+                columns[column] = position, _column(f"{column} {row[position]}")[1] or unit
+            continue
+        if SUMMARY.fullmatch(next(filter(None, row))) and "." not in row[columns["path"][0]]:
+            continue
         cells: dict[str, Any] = {
             column: row[position] + (f" {unit}" if unit and row[position][-1:].isdigit() else "")
             for column, (position, unit) in columns.items()

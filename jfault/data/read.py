@@ -21,6 +21,7 @@ from jfault.errors import InputError
 RATE_TOLERANCE = 0.005
 SPEED_TOLERANCE = 0.05
 _TIME_UNITS = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
+_SPREADSHEET_DAYS = (32874, 73051)  # the years 1990 to 2100
 
 
 def read(
@@ -100,7 +101,7 @@ def _from_file(
     rate, rpm, doubt = own_facts(contents.stated)
     notes = contents.notes
     if clock:
-        vibration = has_shaft or rpm is not None or (speed_column is not None and len(names) <= 2) or len(names) == 1
+        vibration = has_shaft or rpm is not None or len(names) <= 1 + bool(speed_column)
         timed = _rate_of(clock, rate or given_rate, vibration, notes)
         if rate and timed and not math.isclose(rate, timed, rel_tol=RATE_TOLERANCE):
             raise InputError(f"states a rate of {rate:g} Hz, but its time column gives {timed:g} Hz")
@@ -125,7 +126,9 @@ def _rate_of(clock: Clock, expected: float | None, vibration: bool, notes: list[
             return rate
     # The units are a factor of 1,000 apart, so only one gives a rate between 100 Hz and 100 kHz.
     unit = next((unit for unit, rate in rates.items() if rate >= SLOWEST_VIBRATION_RATE), None)
-    if unit is None or (unit != "seconds" and not vibration):
+    # A plant's table may well count in hours, or in days as spreadsheets do, and it needs no rate.
+    plant = unit != "seconds" or rates[unit] < 1000 or _SPREADSHEET_DAYS[0] < clock.start < _SPREADSHEET_DAYS[1]
+    if unit is None or (plant and not vibration):
         return None
     if unit != "seconds":
         notes.append(f"the time column states no unit; only {unit} give a rate for vibration, {rates[unit]:g} Hz")

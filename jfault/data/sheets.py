@@ -58,7 +58,7 @@ def read_sheet(
 
 
 def _is_comment(row: Sequence[str]) -> bool:
-    return row[0].startswith("# ") and not any(row[1:])
+    return row[0].startswith(("# ", "```")) and not any(row[1:])
 
 
 def _readings(path: Path, most: int | None) -> list[list[list[str]]]:

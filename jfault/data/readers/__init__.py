@@ -17,11 +17,11 @@ _READERS = {
         "arrays:npy": ".npy",
         "arrays:audio": ".wav .wave .w64 .rf64 .flac .aif .aiff",
         "arrays:parquet": ".parquet .pq",
-        "variables:mat": ".mat",
-        "variables:npz": ".npz",
-        "variables:hdf5": ".h5 .hdf5",
-        "variables:tdms": ".tdms",
-        "variables:uff": ".uff .unv .uff58",
+        "trees:mat": ".mat",
+        "trees:npz": ".npz",
+        "trees:hdf5": ".h5 .hdf5",
+        "trees:tdms": ".tdms",
+        "trees:uff": ".uff .unv .uff58",
     }.items()
     for suffix in suffixes.split()
 }

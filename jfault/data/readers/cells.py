@@ -4,19 +4,35 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 SPACES = r"\s+"
 GROUPING = "'\u2019 \xa0\u202f"
-NUMBER = re.compile(rf"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+|\d{{1,3}}([.,{GROUPING}]\d{{3}})+([.,]\d+)?)([eEdD][-+]?\d+)?")
+_DIGITS = rf"(\d+[.,]?\d*|[.,]\d+|\d{{1,3}}([.,{GROUPING}]\d{{3}})+([.,]\d+)?)([eEdD][-+]?\d+)?"
+NUMBER = re.compile(rf"[-+\u2212]?{_DIGITS}( ?%)?|\({_DIGITS}\)|{_DIGITS}-")
 _DATE = r"(\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4}|\d\d? [A-Za-z]{3,9} \d{4}|[A-Za-z]{3,9} \d\d?,? \d{4})"
 TIME = re.compile(rf"{_DATE}|({_DATE},?[ T_]+|\d+ days? )?\d\d?:\d\d[\d:.,]* ?([AaPp][Mm]|Z|UTC|[-+]\d\d:?\d\d)?")
 # No value, or what spreadsheets and historians write for a failed reading.
 MISSING = re.compile(r"(?i)|[-+]?(nan|inf)|#?n/?a|null|none|err|bad( input)?|#[\w/]+[!?]|i/o timeout|no data|comm fail")
+SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|summe|mean|average|avg|min(imum)?|max(imum)?|std(ev)?|rms|count):?")
+
+
+def records(lines: Iterable[str]) -> Iterator[str]:
+    """The lines, with those joined that a line break in a quoted cell has parted."""
+    lines = iter(lines)
+    for line in lines:
+        if line.count('"') % 2 and re.search(r'(^|[,;\t])"[^"]*$', line):
+            for more in islice(lines, 8):
+                line += more
+                if more.count('"') % 2:
+                    break
+        yield line
 
 
 def cells(line: str, separator: str) -> list[str]:
     """The cells of a line, without spaces or quotes around them."""
+    line = line.rstrip("\r\n").replace("\n", " ")
     if separator == SPACES:
         line, separator = re.sub(r"[ \t]+", " ", line.strip()), " "
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]

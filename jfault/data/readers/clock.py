@@ -34,7 +34,8 @@ def tells_time(name: str, values: np.ndarray, position: int, count: int) -> bool
     even = np.isclose(steps, np.median(steps), rtol=1e-3, atol=0).mean() > 0.9 and np.median(steps) > 0
     long = len(steps) >= LONG_RAMP and (steps > 0).mean() > 0.005
     if base in _SHORT_TIME + _SHORT_INDEX or (not base and position == 0):
-        return bool(long or (even and len(steps) >= 4) or (steps == 1).all())
+        rising = not base and len(steps) >= 100 and steps.all()
+        return bool(long or rising or (even and len(steps) >= 4) or (steps == 1).all())
     return bool(position == 0 and even and long)
 
 
@@ -52,6 +53,7 @@ class Clock:
 
     Attributes:
         unit: seconds per unit of the column, or None where the file does not say.
+        start: its first value, if that is a number.
         ticks: how many times the column moved on.
     """
 
@@ -59,6 +61,7 @@ class Clock:
         base, own_unit = facts.split_unit(name, facts.SECONDS)
         self.name = name
         self.unit = facts.SECONDS.get(own_unit or facts.fold(unit).strip("()[]") or base)
+        self.start = 0.0
         self.ticks = 0
         self.backwards = False
         self._last: np.ndarray | None = None
@@ -75,6 +78,7 @@ class Clock:
         else:
             steps = np.diff(joined.astype(np.int64 if times.dtype.kind in "iu" else np.float64)).astype(np.float64)
         if self._last is None:
+            self.start = float(times[0]) if times.dtype.kind in "fiu" else 0.0
             self.backwards = (steps < 0).sum() > 10 * (steps > 0).sum()
         steps = -steps if self.backwards else steps
         moves = np.flatnonzero(steps > 0)

@@ -47,7 +47,9 @@ class Converter:
             return column.astype(float)
         # pandas leaves numbers that it has parsed among the text of a mixed column.
         is_text = column.map(lambda cell: isinstance(cell, str)).astype(bool)
-        text = column[is_text].astype(str).str.strip().str.lower().replace(_TRUTH).str.replace("\u2212", "-")
+        text = column[is_text].astype(str).str.strip().str.lower().replace(_TRUTH).str.rstrip(" %")
+        text = text.str.normalize("NFKC").str.replace("\u2212", "-")
+        text = text.str.replace(r"^\((.+)\)$", r"-\1", regex=True).str.replace(r"^(.+)-$", r"-\1", regex=True)
         grouping = f"[{',' if self._decimal == '.' else '.'}{GROUPING}]"
         grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({grouping}\d{{3}})+([{self._decimal}]\d+)?")
         text = text.mask(grouped, text.str.replace(grouping, "", regex=True))

@@ -7,12 +7,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jfault.data.readers.cells import NUMBER, SPACES, cells, shape
+from jfault.data.readers.cells import NUMBER, SPACES, SUMMARY, cells, shape
 from jfault.data.readers.header import Header, find_header
 from jfault.errors import InputError
 
 _SAMPLE = 24
-_SUMMARY = re.compile(r"(?i)(grand )?(total|sum|summe|mean|average|avg|min(imum)?|max(imum)?|std(ev)?|rms|count):?")
 
 
 class Layout(NamedTuple):
@@ -49,7 +48,7 @@ def find_layout(lines: Sequence[str]) -> Layout:
     rows += [cells(line, separator) for line in lines[start : start + 4]]
     rows = [row for row in rows if _is_data(row, usual)]
     header = find_header(lines[:start], separator, usual, max(map(len, rows)))
-    return Layout(separator, _decimal(rows, separator), start, usual, header)
+    return Layout(separator, _decimal(rows, separator), "".join(lines[:start]).count("\n"), usual, header)
 
 
 def footer(lines: Sequence[str], layout: Layout) -> int:
@@ -61,9 +60,8 @@ def footer(lines: Sequence[str], layout: Layout) -> int:
             raise InputError("is cut off in the middle of its last row")
     for count, line in enumerate(reversed(lines)):
         row = cells(line, layout.separator)
-        if not _SUMMARY.fullmatch("".join(row[:1])) and (
-            (shape(row[:1]) in "nd" and row) or _is_data(row, layout.usual)
-        ):
+        starts_with_value = shape(row[:1]) in ("n", "d")
+        if starts_with_value or (_is_data(row, layout.usual) and not SUMMARY.fullmatch(row[0])):
             return count
     return 0
 
@@ -118,8 +116,10 @@ def _is_data(row: Sequence[str], usual: str) -> bool:
     pairs = [(kind, wanted) for kind, wanted in zip(own, usual, strict=False) if wanted in "nd" and kind != " "]
     if not pairs:
         return any(row) and not own.strip()  # a row of NaN
-    if 2 * len(row) <= len(usual) or len(own.rstrip()) > 2 * len(usual) or (own[0] == "t" != usual[0]):
+    if 2 * len(row) <= len(usual) or len(own.rstrip()) > 2 * len(usual):
         return False
+    if own[0] == "t" != usual[0]:  # a note such as Gain,1.5,1.5, unless its first cell is a spoilt number
+        return bool(re.search(r"\d[.,]\d", row[0])) and own[1:].rstrip() == usual[1:] != ""
     # A header may have numbers for names, and a row of samples may have words for a few failed readings.
     return all(kind == wanted for kind, wanted in pairs) or (
         pairs[0][0] == pairs[0][1] and (_is_measured(row) or usual[0] == "d")

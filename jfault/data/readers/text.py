@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from jfault.data import sheets
-from jfault.data.readers.cells import cells, shape
+from jfault.data.readers.cells import cells, records, shape
 from jfault.data.readers.contents import BLOCK_ROWS, MOST_COLUMNS, Block, Contents, lies_along_rows, spans
 from jfault.data.readers.frames import Converter
 from jfault.data.readers.header import stated
@@ -80,7 +80,7 @@ def _table(opener: Opener, notes: list[str]) -> Contents:
             raise InputError(sheets.NOT_TEXT)
         size = file.seek(0, io.SEEK_END)
         file.seek(0)
-        head = list(islice(lines, HEAD_LINES))
+        head = list(islice(records(lines), HEAD_LINES))
         file.seek(max(size - TAIL_BYTES, 0))
         tail = file.read().splitlines(keepends=True)[size > TAIL_BYTES :]
     if contents := _along_rows(head, notes):
