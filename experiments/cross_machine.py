@@ -1,0 +1,133 @@
+"""Diagnosis on machines that the model has never seen, scored on 2-second clips.
+
+Tasks:
+  rig/<rig>        each method on one rig
+  baseline/<rig>   the pretrained model with one healthy recording as the baseline for all the others
+  noise/<rig>      the score against added white noise, with a plot and the detection limit
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import clip_scores
+import common
+import numpy as np
+from clip_scores import RACE, Score, clips, figures, score
+
+from jfault.data.recording import NORMAL, Recording
+from jfault.datasets import rigs
+from jfault.methods import envelope_rule
+from jfault.model.model import load
+from jfault.report.plots import panels
+from jfault.report.results import Results
+
+RATIOS_DB = (10, 5, 0, -5, -10)
+# The detection limit is the lowest signal-to-noise ratio at which the mean race score still reaches this.
+DETECTED = 0.8
+
+_pretrained = cache(load)
+_rig = cache(rigs.load)
+
+RULES: dict[str, Callable[[Recording], str]] = {
+    "pretrained": lambda clip: _pretrained().diagnose(clip).verdict,
+    "envelope-rule": envelope_rule.verdict,
+}
+
+
+def rig_task(rig: str, method: str, args: argparse.Namespace, results: Results) -> None:
+    """Nothing is random here, so every seed has the same score."""
+    results.add(f"rig/{rig}", method, **figures([score(clips(_rig(rig, args.simulated)), RULES[method])] * args.seeds))
+
+
+def baseline_task(rig: str, method: str, args: argparse.Namespace, results: Results) -> None:
+    """Each healthy recording in turn is the baseline for the clips of all other recordings, at a random gain."""
+    recordings = _rig(rig, args.simulated)
+
+    def one(healthy: Recording, seed: int) -> Score:
+        rng = np.random.default_rng(seed)
+        others = clips([r for r in recordings if r is not healthy])
+        scaled = [clip.replace(samples=clip.samples * 10 ** rng.uniform(-1, 1)) for clip in others]
+        return score(scaled, lambda clip: _pretrained().diagnose(clip, baseline=[healthy]).verdict)
+
+    seeds = [figures([one(r, seed) for r in recordings if r.label == NORMAL]) for seed in range(args.seeds)]
+    row = figures([seed | {name: float(np.mean(seed[name])) for name in clip_scores.FRACTIONS} for seed in seeds])
+    faulty = [given for label, given in row["counts"].items() if label != NORMAL]
+    missed = sum(given[NORMAL] for given in faulty) / sum(given.total() for given in faulty)
+    passed, healthy = row["recall"].get(NORMAL, (0, 1))
+    results.add(f"baseline/{rig}", method, **row, faulty_called_normal=missed, healthy_called_normal=passed / healthy)
+
+
+def noise_task(rig: str, method: str, args: argparse.Namespace, results: Results) -> None:
+    """The race score with white noise added to each clip, at a ratio to that clip's own power."""
+    tested = [clip for clip in clips(_rig(rig, args.simulated)) if clip.label in RACE]
+
+    def noisy(clip: Recording, ratio: float, rng: np.random.Generator) -> Recording:
+        x = clip.signal()
+        return clip.replace(samples=x + x.std() * 10 ** (-ratio / 20) * rng.standard_normal(len(x)), channels=())
+
+    for ratio in RATIOS_DB:
+        rngs = [np.random.default_rng(seed) for seed in range(args.seeds)]
+        row = figures([score([noisy(clip, ratio, rng) for clip in tested], RULES[method]) for rng in rngs])
+        results.extra.setdefault("noise", []).append({"rig": rig, "method": method, "ratio_db": ratio, **row})
+
+
+def noise_plot(results: Results) -> None:
+    """Draw and print the race score against noise, with each method's detection limit."""
+    rows = results.extra["noise"]
+    names = list(dict.fromkeys(row["method"] for row in rows))
+    figure, axes = panels(len(names), (5, 3.8))
+    for method, ax in zip(names, axes, strict=True):
+        own = [row for row in rows if row["method"] == method]
+        curves = {row["rig"]: [100 * np.mean(r["race_accuracy"]) for r in own if r["rig"] == row["rig"]] for row in own}
+        mean = np.mean(list(curves.values()), axis=0)
+        limit = min((r for i, r in enumerate(RATIOS_DB) if mean[: i + 1].min() >= 100 * DETECTED), default=None)
+        results.extra.setdefault("detection_limit_db", {})[method] = limit
+        stated = f"detection limit {limit} dB" if limit is not None else f"detection limit above {RATIOS_DB[0]} dB"
+        for rig, curve in curves.items():
+            ax.plot(RATIOS_DB, curve, ".-", linewidth=1, label=rig)
+        ax.plot(RATIOS_DB, mean, "ko-", linewidth=2, label="mean")
+        ax.axhline(100 * DETECTED, color="grey", linestyle=":")
+        ax.set(title=f"{method}: {stated}", xlabel="signal to added noise, dB", ylabel="race score, %", ylim=(25, 102))
+        ax.legend(fontsize=8)
+        scores = ", ".join(f"{value:.1f}% at {ratio} dB" for ratio, value in zip(RATIOS_DB, mean, strict=True))
+        alarms = max(np.mean(row["false_alarms"]) for row in own)
+        print(f"{method}, mean race score in noise: {scores}; {stated}; false alarms at most {alarms:.1%}")
+    results.plot(figure, "noise")
+
+
+Runner = Callable[[str, str, argparse.Namespace, Results], None]
+# For each kind of task: what follows the slash, and the function that runs each of its methods.
+KINDS: dict[str, tuple[Sequence[str], dict[str, Runner]]] = {
+    "rig": (rigs.NAMES, dict.fromkeys(RULES, rig_task)),
+    "baseline": (rigs.NAMES, {"pretrained": baseline_task}),
+    "noise": (rigs.NAMES, dict.fromkeys(RULES, noise_task)),
+}
+TASKS = [f"{kind}/{name}" for kind, (names, _) in KINDS.items() for name in names]
+DEFAULT_TASKS = TASKS
+METHODS = list(dict.fromkeys(method for _, runners in KINDS.values() for method in runners))
+
+
+def experiment(args: argparse.Namespace, results: Results) -> None:
+    methods = common.methods(args, METHODS)
+    for task in common.tasks(args, TASKS, DEFAULT_TASKS):
+        kind, name = task.split("/")
+        for method, run in KINDS[kind][1].items():
+            if method in methods:
+                run(name, method, args, results)
+    if results.rows:
+        clip_scores.show(results)
+    if any("faulty_called_normal" in row for row in results.rows):
+        results.show(("faulty_called_normal", "healthy_called_normal"))
+    if "noise" in results.extra:
+        noise_plot(results)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    common.run(common.parser("cross_machine", __doc__), experiment, argv, full_seeds=3)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+"""The lines behind a verdict on a bearing, and whether an analyst would accept them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jfault.data.bearings import Orders
+from jfault.frontends.envelopes import DB
+from jfault.frontends.families import FAULTS, MAINS_HZ, fault_orders
+from jfault.model.survey import Survey
+
+NAMES = {"inner": "BPFI", "outer": "BPFO", "ball": "2xBSF"}
+# In dB over the median of the noise, which passes LINE at one point in 250, and CLEAR at one in 60,000.
+LINE = 9.0
+CLEAR = 12.0
+# What a family must keep, on average over three harmonics, in the weakest third of a segment.
+LASTING = 4.5
+# The mean height over a broad hump. Noise has 3.4.
+HUMP = 5.0
+# The mean height of the first three harmonics of a family that calls for an explanation.
+# Sound machines have weaker ones, from other shafts and drives, but those leave the signal's kurtosis near 3.
+UNEXPLAINED = 22.0
+UNEXPLAINED_IF_IMPULSIVE = 16.0
+IMPULSIVE_KURTOSIS = 3.9
+
+
+@dataclass(frozen=True)
+class Family:
+    """Lines that belong together.
+
+    Attributes:
+        order: that of its first harmonic.
+        band: where it was read.
+        harmonics: their heights in dB.
+        lines: those that stand out, sidebands included, as they appear in the evidence.
+        convincing: whether it is strong and lasting enough to name a fault.
+    """
+
+    order: float
+    band: int
+    harmonics: np.ndarray
+    lines: list[dict[str, Any]]
+    convincing: bool
+
+    def describe(self) -> str:
+        """The lines, in words."""
+        main = [line for line in self.lines if not line["sideband"]] or self.lines
+        listed = ", ".join(f"{line['name']} {line['height_db']:.0f} dB" for line in main[:3])
+        sidebands = len(self.lines) - len(main)
+        return listed + (f", with {sidebands} sideband{'s' * (sidebands > 1)}" if sidebands else "")
+
+
+def _lines(survey: Survey, read: list[tuple[str, float, float, bool]]) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": name,
+            "order": round(float(order), 3),
+            "frequency_hz": round(float(order * survey.hertz), 2),
+            "height_db": round(float(height), 1),
+            "sideband": sideband,
+        }
+        for name, order, height, sideband in read
+        if height >= LINE
+    ]
+
+
+def _multiple(k: int, name: str) -> str:
+    return f"{2 * k}xBSF" if name == NAMES["ball"] else name if k == 1 else f"{k}x{name}"
+
+
+def fault_family(survey: Survey, fault: str, orders: Orders) -> Family:
+    """The best family for one of FAULTS, with the heights that at least half of the segments reach."""
+    number, found = FAULTS.index(fault), survey.families
+    readings = {name: values[:, number] for name, values in found.readings.items()}
+    # Of two families of like strength, show the one that is not a harmonic of the shaft or the mains.
+    apart = np.minimum(readings["off shaft"].max(-1), readings["off mains"][..., 0])
+    chosen = (readings["harmonics"][..., :3].mean(-1) + 0.7 * np.minimum(apart, 1)).argmax(1)
+    rows = np.arange(len(chosen))
+
+    def typical(name: str) -> np.ndarray:
+        return DB * np.sort(readings[name][rows, chosen], axis=0)[(len(rows) - 1) // 2]
+
+    order = float(np.sort(found.order[rows, number, chosen])[len(rows) // 2])
+    band = int(np.bincount(found.band[rows, number, chosen]).argmax())
+    harmonics = typical("harmonics")
+    names = [_multiple(k + 1, NAMES[fault]) for k in range(len(harmonics))]
+    read = [(name, (k + 1) * order, harmonics[k], False) for k, name in enumerate(names)]
+    if fault == "ball":
+        cage = orders.ftf * order / fault_orders(orders)[number]
+        sides = {"-FTF": -cage, "+FTF": cage}
+        read += [(_multiple(k + 1, "FTF"), (k + 1) * cage, h, False) for k, h in enumerate(typical("cage lines"))]
+    else:
+        sides = {f"{k:+d}x": k * float(np.median(found.shaft)) for k in (-2, -1, 1, 2)}
+    sidebands = typical("cage sidebands" if fault == "ball" else "shaft sidebands").reshape(len(sides), -1)
+    for (suffix, offset), heights in zip(sides.items(), sidebands, strict=True):
+        read += [(names[k] + suffix, (k + 1) * order + offset, h, True) for k, h in enumerate(heights)]
+    lines = _lines(survey, read)
+
+    if fault == "ball":
+        # A ball's spin wanders and its defect comes and goes, so it may show only a hump, or the cage that carries it.
+        hump = DB * np.median(readings["humps"][..., :2].max((1, 2)))
+        cage_lines = (typical("cage lines") >= LINE).sum()
+        convincing = bool(lines) and (harmonics.max() >= CLEAR or hump >= HUMP or cage_lines >= 2)
+    else:
+        enough = (harmonics >= LINE).sum() >= 2 or (fault == "inner" and (sidebands >= CLEAR).sum() >= 2)
+        convincing = enough and harmonics.max() >= CLEAR and typical("lasting")[0] >= LASTING
+    return Family(order, band, harmonics, lines, bool(convincing))
+
+
+def strongest_family(survey: Survey) -> Family:
+    """The strongest three harmonics in the whole band, at any order from 1.5 that is not a multiple of the shaft's."""
+    spectrum = survey.spectrum[0]
+    grid = np.arange(round(4.5 / survey.step), len(spectrum) - 1) / 3
+    heights = spectrum[np.rint(grid[:, None] * np.arange(1, 4)).astype(int)]
+    shaft = float(np.median(survey.families.shaft))
+    multiple = np.rint(grid * survey.step / shaft)
+    on_shaft = np.abs(grid * survey.step - multiple * shaft) < survey.step + 0.004 * multiple
+    # A first harmonic that is much the weakest marks a family that starts higher up.
+    scores = np.minimum(heights.mean(1), heights[:, 0] + 3)
+    if survey.height(0, shaft, 0) >= CLEAR:
+        scores = np.where(on_shaft, 0, scores)
+    best = int(scores.argmax())
+    order = float(grid[best] * survey.step)
+    lines = _lines(
+        survey, [(_multiple(k + 1, "unexplained"), (k + 1) * order, h, False) for k, h in enumerate(heights[best])]
+    )
+    needed = UNEXPLAINED_IF_IMPULSIVE if survey.kurtosis > IMPULSIVE_KURTOSIS else UNEXPLAINED
+    return Family(order, 0, heights[best], lines, bool(scores[best] >= needed))
+
+
+def is_mains(survey: Survey, family: Family) -> bool:
+    """Whether a clear family repeats at a low multiple of the mains frequency."""
+    hertz = family.order * survey.hertz
+    multiples = np.outer(MAINS_HZ, [1, 2, 4, 6])
+    return bool(family.harmonics.mean() >= CLEAR and (np.abs(hertz - multiples) < 0.002 * multiples + 0.1).any())

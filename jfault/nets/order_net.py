@@ -1,0 +1,40 @@
+"""The network of the pretrained model."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from flax import linen as nn
+from jax import Array
+
+
+class OrderNet(nn.Module):
+    """Judges every candidate family with the same weights, then keeps the best case for each fault.
+
+    Attributes:
+        classes: the number of logits.
+        layout: the faults, the candidates for each, and the length of the character that ends an example.
+        character: whether ``features`` ends with that character. It differs between machines, so the pretrained model
+            leaves it out; with labels from the machine itself it tells apart faults that show no line.
+    """
+
+    classes: int
+    layout: tuple[int, int, int]
+    width: int = 64
+    per_fault: int = 8
+    character: bool = False
+
+    @nn.compact
+    def __call__(self, x: Array) -> dict[str, Array]:
+        faults, candidates, tail = self.layout
+        readings = x[:, :-tail].reshape(len(x), faults, candidates, -1)
+        role = self.param("role", nn.initializers.normal(0.3), (faults, candidates, self.width))
+        each = nn.relu(nn.Dense(self.width, name="read")(readings / 2 - 0.75) + role)
+        each = nn.relu(nn.Dense(self.width, name="weigh")(each))
+        cases = each.max(2)
+        rivals = nn.Dense(self.width, name="rivals")(cases.reshape(len(x), -1))
+        fault = self.param("fault", nn.initializers.normal(0.3), (faults, self.width))
+        judged = nn.relu(nn.Dense(self.width, name="judge")(cases) + rivals[:, None] + fault)
+        features = nn.tanh(nn.Dense(self.per_fault, name="embed")(judged)).reshape(len(x), -1)
+        if self.character:
+            features = jnp.concatenate([features, x[:, -tail:]], axis=1)
+        return {"cases": cases, "features": features, "logits": nn.Dense(self.classes, name="head")(features)}
