@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import warnings
@@ -66,4 +67,6 @@ def run(argv: list[str] | None = None) -> int:
 
 def main() -> None:
     """The entry point."""
-    sys.exit(run())
+    status = run()
+    gc.freeze()  # Python's last collection would spend 0.3 s on objects that are about to go anyway.
+    sys.exit(status)

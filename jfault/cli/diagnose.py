@@ -13,6 +13,7 @@ import typer
 
 from jfault.cli import options, terminal
 from jfault.cli.options import text
+from jfault.errors import InputError
 
 if TYPE_CHECKING:
     from jfault.data.recording import Recording
@@ -59,11 +60,10 @@ def diagnose(
         context.fail("Give the files or folders to diagnose, or --manifest.")
     facts = options.facts(context)
 
-    from jfault.data import sources
     from jfault.report import destination, page, spreadsheet
 
     entries = _entries(paths or (), manifest, facts)
-    healthy = [recording for path in baseline or () for recording in sources.recordings(path, **facts)]
+    healthy = options.healthy(baseline, facts, entries)
     with terminal.usage():
         inputs = [*(paths or ()), manifest, *(baseline or ()), *(e.path for e in entries), *(r.name for r in healthy)]
         if report:
@@ -77,7 +77,6 @@ def diagnose(
 def _entries(paths: Sequence[str], manifest: str | None, facts: dict[str, Any]) -> list[Entry]:
     """The paths, then the manifest's rows. A file that both name is taken from the manifest, which knows more of it."""
     from jfault.data import sources
-    from jfault.errors import InputError
 
     entries = []
     for path in paths:
@@ -107,6 +106,11 @@ def show(
     from jfault.report import destination, page, spreadsheet
 
     def examine(recording: Recording) -> tuple[Any, Any]:
+        if recording.is_table and not model.front_end.per_row:
+            raise InputError(
+                "has several columns and no sampling rate of vibration. Give --rate, or if it is a process table, "
+                "a --model that was trained on such tables"
+            )
         diagnosis = model.diagnose(recording, baseline=baseline)
         return diagnosis, page.card(model, recording, diagnosis) if report else None
 

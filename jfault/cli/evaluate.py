@@ -39,10 +39,10 @@ def evaluate(
     """
     facts = options.facts(context)
 
-    from jfault.data.sources import recordings
+    from jfault.data.sources import entries
     from jfault.model import evaluation
 
-    healthy = [recording for path in baseline or () for recording in recordings(path, **facts)]
+    healthy = options.healthy(baseline, facts, entries(data, **facts) if baseline else ())
     result = evaluation.evaluate(options.open_model(model), data, baseline=healthy, **facts)
     for failure in result.failures:
         terminal.fail(f"{failure.path}: {failure.error}")

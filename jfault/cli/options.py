@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import gc
+import os
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from jfault.cli.terminal import usage
 from jfault.data.bearings import CATALOGUE
+from jfault.data.recording import NORMAL, Recording
 
 if TYPE_CHECKING:
+    from jfault.data.sources import Entry
     from jfault.model.model import Model
 
 
@@ -62,10 +68,27 @@ def facts(context: typer.Context) -> dict[str, Any]:
     return given
 
 
+def healthy(paths: Sequence[str] | None, facts: dict[str, Any], described: Sequence[Entry] = ()) -> list[Recording]:
+    """What ``--baseline`` names. A file that is among the entries ``described`` is read with their facts."""
+    from jfault.data import sources
+
+    entries = sources.entries(paths or (), **facts)
+    if any(entry.label == NORMAL for entry in entries):
+        entries = [entry for entry in entries if entry.label in (NORMAL, None)]
+    known = {os.path.realpath(entry.path): entry.facts for entry in described} if entries else {}
+    return [replace(e, facts=known.get(os.path.realpath(e.path), e.facts)).read() for e in entries]
+
+
 def open_model(folder: str) -> Model:
     """Load a model, with its compiled programs kept between runs."""
-    from jfault.model.model import load
-    from jfault.training.cache import keep_compilations
+    # Importing JAX makes many objects and no garbage, and looking for some costs a tenth of a short command's time.
+    gc.disable()
+    try:
+        from jfault.model.model import load
+        from jfault.training.cache import keep_compilations
 
-    keep_compilations()
-    return load(folder)
+        keep_compilations()
+        return load(folder)
+    finally:
+        gc.freeze()
+        gc.enable()

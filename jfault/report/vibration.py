@@ -14,7 +14,7 @@ from jfault.report.charts import Axis, Chart
 
 BLOCK = 2**20
 TURNS_IN_CLOSE_UP = 4
-HARMONICS_MARKED = 3
+FEWEST_HARMONICS = 3
 # Where the speed or the bearing is not known, these only set the resolution and the reach of the envelope spectrum.
 TYPICAL_RPM, TYPICAL_BEARING = 1800.0, "6205"
 
@@ -57,7 +57,7 @@ def _spectrum(recording: Recording, evidence: dict[str, Any]) -> dict[str, Any]:
     except InputError:
         return {}
     found = [line["order"] for line in evidence.get("lines", ())]
-    shown = orders <= max([HARMONICS_MARKED * max(bearing.bpfi, 2 * bearing.bsf), *found]) + 1.5
+    shown = orders <= max([FEWEST_HARMONICS * max(bearing.bpfi, 2 * bearing.bsf), *found]) + 1.5
     hertz, heights = orders[shown] * rpm / 60, heights[shown]
     x, y = Axis(hertz[0], hertz[-1]), Axis(-5, max(25, 1.25 * float(heights.max())))
     expected = []
@@ -68,7 +68,7 @@ def _spectrum(recording: Recording, evidence: dict[str, Any]) -> dict[str, Any]:
             "ball": ("2xBSF", 2 * bearing.bsf),
         }
         for part, (name, order) in (families | {"cage": ("FTF", bearing.ftf)}).items():
-            multiples = np.arange(1, 2 if part == "cage" else HARMONICS_MARKED + 1)
+            multiples = np.arange(1, 2 if part == "cage" else orders[-1] / order + 1)
             expected.append({"part": part, "name": name, "order": order, "hertz": multiples * order * rpm / 60})
     return {"spectrum": Chart.of(heights, x, y, peaks=True), "band": band, "expected": expected}
 

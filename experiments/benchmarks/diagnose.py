@@ -1,0 +1,72 @@
+"""``jfault diagnose`` as a user meets it: the whole process, from its start to its exit.
+
+The yardsticks do other work. One file is set against ``python -c "import jax"``, and many against their duration.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import OURS, Case
+from jfault.data.bearings import lookup
+from jfault.datasets.simulated import bearing
+
+RATE, RPM, BEARING = 25_600, 1_780, "6205"
+LABELS = ("normal", "inner", "outer", "ball")
+
+
+def _diagnose(files: int, seconds: float, suffix: str) -> Callable[[], np.ndarray]:
+    """Write the files, which are links to one recording of each class, and return a run of the command on them."""
+    from scipy.io import wavfile
+
+    scratch = tempfile.TemporaryDirectory()
+    paths = [Path(scratch.name, f"{number}.{suffix}") for number in range(files)]
+    labels = [LABELS[(number + 1) % len(LABELS)] for number in range(files)]
+    for number, (path, label) in enumerate(zip(paths, labels, strict=True)):
+        if number >= len(LABELS):
+            os.link(paths[number % len(LABELS)], path)
+            continue
+        signal = bearing(label, orders=lookup(BEARING), rpm=RPM, rate=RATE, seconds=seconds).signal()
+        if suffix == "wav":
+            wavfile.write(path, RATE, signal.astype(np.float32))
+        else:
+            np.savetxt(path, signal, "%.6f")
+
+    def run() -> np.ndarray:
+        facts = ["--rate", str(RATE), "--rpm", str(RPM), "--bearing", BEARING]
+        command = [sys.executable, "-m", "jfault", "diagnose", scratch.name, *facts, "--json"]
+        results = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        if [result["verdict"] for result in results] != labels:
+            raise RuntimeError("the verdicts are wrong, so their time means nothing")
+        return np.array([result["probabilities"]["normal"] for result in results])
+
+    return run
+
+
+def _import_jax() -> Callable[[], int]:
+    return lambda: subprocess.run([sys.executable, "-c", "import jax"], check=True).returncode
+
+
+def cases(large: bool) -> dict[str, Case]:
+    """``-one`` for WAV and for CSV, and ``-many``, whose time is per second of signal: 0.001 is 1,000 times real time."""
+    files, seconds = (1000, 10) if large else (20, 2)
+    found = {
+        f"-one/{suffix}": Case(
+            {OURS: partial(_diagnose, 1, seconds, suffix), "import-jax": _import_jax},
+            f"one {suffix.upper()} file of {seconds} s",
+            tolerance=None,
+        )
+        for suffix in ("wav", "csv")
+    }
+    size = f"{files:,} WAV files of {seconds} s at 25.6 kHz, per second of signal"
+    many = Case({OURS: partial(_diagnose, files, seconds, "wav")}, size, per=files * seconds, tolerance=None)
+    return found | {"-many": many}
