@@ -15,7 +15,7 @@ from jfault.errors import InputError
 
 SLOWEST_PLAIN_RPM = 100.0
 HERTZ = {"": 1.0, "hz": 1.0, "s/s": 1.0, "sa/s": 1.0, "sps": 1.0, "samples/s": 1.0, "1/s": 1.0, "mhz": 1e6}
-HERTZ |= dict.fromkeys(("k", "khz", "ks/s", "ksa/s", "ksps"), 1e3)
+HERTZ |= dict.fromkeys(("k", "khz", "ks/s", "ksa/s", "ksps", "ksamples/s"), 1e3)
 RPM = {"": 1.0, "rpm": 1.0, "1/min": 1.0, "r/min": 1.0, "rev/min": 1.0, "u/min": 1.0, "hz": 60.0, "rps": 60.0}
 SECONDS = {
     name: seconds

@@ -14,7 +14,8 @@ from jfault.data.bearings import Orders
 from jfault.data.readers import open_file
 from jfault.data.readers.channels import assemble, find
 from jfault.data.readers.clock import Clock
-from jfault.data.readers.contents import blaming, own_facts
+from jfault.data.readers.contents import blaming
+from jfault.data.readers.stated import own_facts
 from jfault.data.recording import SLOWEST_VIBRATION_RATE, Recording
 from jfault.errors import InputError
 
@@ -98,15 +99,19 @@ def _from_file(
     """The file with its own facts alone, and a note to show if its speed is used."""
     contents = open_file(Path(name).expanduser(), channel)
     samples, names, clock, speed_column = assemble(contents, channel)
-    rate, rpm, doubt = own_facts(contents.stated)
+    rate, slack, rpm, doubt = own_facts(contents.stated)
     notes = contents.notes
+    timed = None
     if clock:
         vibration = has_shaft or rpm is not None or len(names) <= 1 + bool(speed_column)
         timed = _rate_of(clock, rate or given_rate, vibration, notes)
-        if rate and timed and not math.isclose(rate, timed, rel_tol=RATE_TOLERANCE):
-            raise InputError(f"states a rate of {rate:g} Hz, but its time column gives {timed:g} Hz")
-        rate = rate or timed
         notes += clock.notes
+    exact = timed or given_rate
+    if rate and exact and slack and math.isclose(rate, exact, rel_tol=slack):
+        rate = exact
+    if rate and timed and not math.isclose(rate, timed, rel_tol=RATE_TOLERANCE):
+        raise InputError(f"states a rate of {rate:g} Hz, but its time column gives {timed:g} Hz")
+    rate = rate or timed
     # Beside a vibration signal, a column of rpm is the shaft speed. In a process table it is a variable.
     if speed_column and (rate or given_rate or 0) >= SLOWEST_VIBRATION_RATE:
         column, rpm, doubt = speed_column[0], rpm or speed_column[1], None

@@ -73,8 +73,8 @@ def entries(data: Data, **facts: Any) -> list[Entry]:
     ``facts`` are those of `jfault.read`. They fill in what a manifest's row or a Recording leaves open.
     """
     check(**facts)
-    single = isinstance(data, str | os.PathLike | Recording)
-    return _finish([entry for source in ([data] if single else data) for entry in _expand(source)], facts)  # type: ignore[union-attr]
+    sources = [data] if isinstance(data, str | os.PathLike | Recording) else data
+    return _finish([entry for source in sources for entry in _expand(source)], facts)
 
 
 def listed(path: str | os.PathLike[str], **facts: Any) -> list[Entry]:
@@ -149,7 +149,7 @@ def _folder(folder: Path) -> list[Entry]:
     found = [replace(entry, label=entry.label or subfolder(entry.path)) for entry in described]
     found += [Entry(str(f), subfolder(f)) for f in files if f not in lists and os.path.realpath(f) not in seen]
     if not found:
-        raise InputError(f"{folder}: has no recordings")
+        raise InputError(f"{folder}: has no recordings (hidden files, documents, pictures and logs are passed over)")
     return found
 
 

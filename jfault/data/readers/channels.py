@@ -61,7 +61,9 @@ def assemble(contents: Contents, channel: str | int | None) -> Channels:
     if not first or not len(next(iter(first.values()))):
         raise InputError("is empty, with no samples")
     times = [name for position, name in enumerate(first) if tells_time(name, first[name], position, len(first))]
-    columns = _variables({name: first[name] for name in first if name not in times}, contents.notes)
+    rates = {name: values[0] for name, values in first.items() if _repeats_the_rate(name, values)}
+    contents.stated |= rates
+    columns = _variables({name: first[name] for name in first if name not in (*times, *rates)}, contents.notes)
     # Unnamed channels count from 0 whether or not a time column stands before them.
     unnamed = list(first) == [str(number) for number in range(len(first))]
     names = {str(number) if unnamed else column: column for number, column in enumerate(columns)}
@@ -88,6 +90,11 @@ def assemble(contents: Contents, channel: str | int | None) -> Channels:
         samples = samples[::-1]
         contents.notes.append("the newest row came first, so the rows were turned round and count from the oldest")
     return Channels(samples, tuple(names), finest, speed)
+
+
+def _repeats_the_rate(name: str, values: np.ndarray) -> bool:
+    is_rate = (facts.named(name) or ("", ""))[0] == "rate" and values.dtype.kind in "fiu"
+    return is_rate and bool(values.min() == values.max() >= 1000)
 
 
 def _variables(columns: Block, notes: list[str]) -> list[str]:

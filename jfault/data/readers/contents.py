@@ -1,17 +1,15 @@
-"""What every reader gives, and the facts that a file states about itself."""
+"""What every reader gives."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from jfault.data import facts
-from jfault.data.recording import SLOWEST_VIBRATION_RATE
 from jfault.errors import InputError
 
 # Files are read in blocks of this many rows, so that an hour of samples is in memory once, and only as float32.
@@ -30,14 +28,14 @@ class Contents:
     Attributes:
         blocks: consecutive rows, by column name. A column holds numbers, times (``datetime64``, ``timedelta64``) or
             text. Columns with no name in the file are called ``0``, ``1``, ...
-        stated: named values beside the columns, from which `own_facts` takes the rate and the speed.
+        stated: named values beside the columns, from which the rate and the speed are taken.
         units: of the columns, where they are given apart from the names.
         notes: what the user should know. A reader may add to them while its blocks are read.
         channel: the column that ``--channel`` names, where the reader has had to find it.
     """
 
     blocks: Iterable[Block]
-    stated: Mapping[str, Any] = field(default_factory=dict)
+    stated: dict[str, Any] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     channel: str | None = None
@@ -86,26 +84,3 @@ def spans(length: int) -> Iterator[slice]:
 def numbered(matrix: np.ndarray) -> Block:
     """The columns of a time x channels array."""
     return {str(number): column for number, column in enumerate(matrix.T)}
-
-
-def own_facts(stated: Mapping[str, Any]) -> tuple[float | None, float | None, str | None]:
-    """The rate and the speed among named values, the earliest winning, and a note if the speed's name is doubtful."""
-    found: dict[str, float] = {}
-    for name, value in stated.items():
-        fact, unit = facts.named(name) or ({"rate": "bare rate", "speed": "rpm"}.get(facts.fold(name)), "")
-        if fact is None or fact in found:
-            continue
-        units = facts.RPM if fact == "rpm" else facts.SECONDS | {"": 1.0} if fact == "interval" else facts.HERTZ
-        plain = not isinstance(value, str) or not value.strip()[-1:].isalpha()
-        with suppress(InputError):  # an unset or unreadable field states nothing
-            number = facts.quantity(fact, value, units) * (units[unit] if plain else 1)
-            if fact != "rpm" or unit or not plain or number >= facts.SLOWEST_PLAIN_RPM:
-                found[fact] = number
-    rate = found.get("rate") or (float(f"{1 / found['interval']:.7g}") if "interval" in found else None)
-    rpm, bare = found.get("rpm"), found.get("bare rate", 0.0)
-    if rate is None and bare > 10 * SLOWEST_VIBRATION_RATE - 1:
-        rate = bare
-    elif rate and rpm is None and 0 < bare < rate / 20:
-        # Beside a proper sampling rate, a far lower `rate` can only be the shaft's.
-        return rate, 60 * bare, f"took the file's `rate`, {bare:g}, as the shaft speed in Hz; --rpm overrides it"
-    return rate, rpm, None

@@ -13,7 +13,8 @@ from jfault.data.readers.cells import SPACES, cells, shape
 _UNIT = re.compile(r"[(\[].*[)\]]|\S{0,4}[/%°]\S{0,4}|[mk]?(g|v|pa|nm|hz|barg?|psig?)|mm|ma|kw|deg ?[cf]?|volts?|rpm")
 _PAIR = re.compile(
     r"([^\W\d][^:=,;\t\"]*?)[\s\"]*[:=,;\t ][\s\":=,;]*"  # a name, and what parts it from its value
-    r"([-+]?(?:\d{1,3}(?:[ ']\d{3})+\b|\d[\d.,]*)(?:[eE][-+]?\d+)?)[\s\",;(\[]*([A-Za-z/μµ]*)"
+    r"([-+]?(?:\d{1,3}(?:[ ']\d{3})+\b|\d[\d.,]*)(?:[eE][-+]?\d+)?)"
+    r"(?:[\s\",;(\[]*+([A-Za-z/μµ]++)(?!\s*[:=]))?"  # a unit, unless it is the next name
 )
 _MOST_ROWS = 8
 
@@ -85,6 +86,6 @@ def stated(lines: Sequence[str]) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for line in lines:
         for name, number, unit in _PAIR.findall(line[:300]):
-            known = facts.fold(unit) in facts.HERTZ | facts.RPM | facts.SECONDS
+            known = len(unit) <= 2 or facts.fold(unit) in facts.HERTZ | facts.RPM | facts.SECONDS
             pairs.setdefault(name, f"{number.rstrip(',.')} {unit if known else ''}".strip())
     return pairs

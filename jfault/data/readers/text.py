@@ -29,6 +29,9 @@ TAIL_BYTES = 2**14
 
 Opener = Callable[[], Any]
 
+# The Converter deals with columns of mixed types. Files are read in threads, so the filter cannot be temporary.
+warnings.filterwarnings("ignore", category=pd.errors.DtypeWarning, module=__name__)
+
 
 def text(path: Path, channel: object) -> Contents:
     """CSV and its relatives, plain or gzipped."""
@@ -136,28 +139,21 @@ def _frames(opener: Opener, size: int, layout: Layout) -> Iterator[pd.DataFrame]
     with opener() as file, _decoded(io.BufferedReader(_Upto(file, size), 2**18)) as lines:
         for _ in range(layout.start):
             lines.readline()
-        chunks = pd.read_csv(
-            lines,
-            sep=layout.separator,
-            decimal=layout.decimal,
-            names=layout.header.names,
-            index_col=False,
-            skipinitialspace=True,
-            # Only an empty cell is missing, so that a row of NaN is not taken for an empty row and dropped.
-            keep_default_na=False,
-            na_values=[""],
-            chunksize=BLOCK_ROWS,
-        )
-        while True:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-                try:
-                    frame = next(chunks, None)
-                except pd.errors.ParserError as error:
-                    raise InputError(_ragged(opener, layout) or str(error)) from None
-            if frame is None:
-                return
-            yield frame
+        try:
+            yield from pd.read_csv(
+                lines,
+                sep=layout.separator,
+                decimal=layout.decimal,
+                names=layout.header.names,
+                index_col=False,
+                skipinitialspace=True,
+                # Only an empty cell is missing, so that a row of NaN is not taken for an empty row and dropped.
+                keep_default_na=False,
+                na_values=[""],
+                chunksize=BLOCK_ROWS,
+            )
+        except pd.errors.ParserError as error:
+            raise InputError(_ragged(opener, layout) or str(error)) from None
 
 
 def _ragged(opener: Opener, layout: Layout) -> str | None:

@@ -18,19 +18,21 @@ from jfault.data.readers.contents import BLOCK_ROWS, Block, Contents, extra
 from jfault.data.readers.variables import Channel, Key, OnDisk, contents_of, flatten, is_signal
 from jfault.errors import InputError
 
+# These warn of MATLAB objects, which cannot be signals. Files are read in threads, so no filter can be temporary.
+warnings.filterwarnings("ignore", message="Duplicate variable name", module="scipy.io")
+warnings.filterwarnings("ignore", module="pymatreader")
+
 
 def mat(path: Path, channel: Channel) -> Contents:
     """MATLAB files of any version."""
     from scipy.io import loadmat
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about MATLAB objects, which cannot be signals
-        try:
-            tree = loadmat(path, simplify_cells=True, appendmat=False)
-        except NotImplementedError:  # version 7.3. pymatreader would read the older ones too, but copies every array.
-            from pymatreader import read_mat
+    try:
+        tree = loadmat(path, simplify_cells=True, appendmat=False)
+    except NotImplementedError:  # version 7.3. pymatreader would read the older ones too, but copies every array.
+        from pymatreader import read_mat
 
-            return contents_of(dict(sorted(flatten(read_mat(path)), key=lambda leaf: leaf[0])), path, channel)
+        return contents_of(dict(sorted(flatten(read_mat(path)), key=lambda leaf: leaf[0])), path, channel)
     return contents_of(dict(flatten(tree)), path, channel)
 
 
