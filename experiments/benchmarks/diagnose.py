@@ -57,7 +57,7 @@ def _import_jax() -> Callable[[], int]:
 
 
 def cases(large: bool) -> dict[str, Case]:
-    """``-one`` for WAV and for CSV, and ``-many``, whose time is per second of signal: 0.001 is 1,000 times real time."""
+    """``-one`` for WAV and for CSV, and ``-many``, timed per second of signal: 0.001 is 1,000 times real time."""
     files, seconds = (1000, 10) if large else (20, 2)
     found = {
         f"-one/{suffix}": Case(

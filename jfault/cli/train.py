@@ -41,7 +41,7 @@ def train(
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a model that is in --out.")] = False,
     check: Annotated[
-        bool, typer.Option(help="Afterwards, compare with no transfer. This costs up to two more trainings.")
+        bool, typer.Option(help="Afterwards, compare with no transfer. This costs a few more trainings.")
     ] = True,
     rate: options.Rate = None,
     rpm: options.Rpm = None,

@@ -8,6 +8,7 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,6 +24,7 @@ from jfault.model.training import Training
 RESULT, BASELINE, START = "result", "no transfer", "start model"
 KEPT = 0.7
 MOST_RECORDINGS = 200
+FAULTS_HIDDEN = 4
 # A transfer is doubted below this balanced accuracy, or this far below a baseline...
 LOW_SCORE, MARGIN = 0.7, 0.05
 # ...or, with no labels, when this share of the target is unknown or gets another verdict from the baseline.
@@ -66,8 +68,8 @@ def hold_out(labelled: Sequence[Recording], per_row: bool, seed: int) -> tuple[l
     return kept, scored
 
 
-def _some(items: Sequence[Any]) -> list[Any]:
-    return [items[i] for i in np.linspace(0, len(items) - 1, min(len(items), MOST_RECORDINGS)).round().astype(int)]
+def _some(items: Sequence[Any], most: int = MOST_RECORDINGS) -> list[Any]:
+    return [items[i] for i in np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)]
 
 
 def _score(model: Model, parts: Sequence[Part]) -> Evaluation:
@@ -78,7 +80,7 @@ def _again(training: Training, **changes: Any) -> Training:
     """The same training, settings included, on other data."""
     request = replace(training.request, **changes)
     plan = training.method.plan(request)
-    same = plan.problem.classes == training.plan.problem.classes
+    same = set(plan.problem.classes) == set(training.plan.problem.classes)
     return Training(training.method, plan._replace(config=training.plan.config) if same else plan, request)
 
 
@@ -134,8 +136,28 @@ def _without_labels(models: Mapping[str, Model], training: Training, why: str) -
     return TransferCheck(basis, figures, tuple(doubts))
 
 
+def _by_description(training: Training, model: Model, options: Mapping[str, Any]) -> TransferCheck:
+    """fdat has no example of the faults that it is for, so seen faults stand in for them, one at a time."""
+    source, recalls = training.request.source, {}
+    faults = [name for name, teaches in zip(model.classes, model.state.attributes.teachers, strict=True) if teaches]
+    for fault in _some(faults, FAULTS_HIDDEN) if source else ():
+        with suppress(InputError):  # The faults that are left may teach nothing.
+            trial = _again(training, source=[r for r in source if r.label != fault]).run(**options)
+            recalls[fault] = _score(trial, [(r, r.onset or 0) for r in source if r.label == fault]).recall[fault]
+    if not recalls:
+        return TransferCheck("Not checked: that needs the examples of three or more described faults.")
+    score = float(np.mean(list(recalls.values())))
+    figures = {"balanced accuracy": score} | {f"recall of {fault}": recall for fault, recall in recalls.items()}
+    return TransferCheck(
+        f"Scored on {len(recalls)} seen faults, each in turn with its examples hidden and only its description left. "
+        "With no transfer, a model could never name them.",
+        {measure: {RESULT: value} for measure, value in figures.items()},
+        (f"from a description alone it names a fault only {score:.0%} of the time",) if score < LOW_SCORE else (),
+    )
+
+
 def check_transfer(training: Training, model: Model, *, progress: bool = True) -> TransferCheck:
-    """Compare the model that a training gave with the no-transfer baseline. This costs up to two more trainings.
+    """Compare the model that a training gave with the no-transfer baseline. This costs a few more trainings.
 
     Args:
         training: from `jfault.model.training.prepare`.
@@ -143,12 +165,14 @@ def check_transfer(training: Training, model: Model, *, progress: bool = True) -
         progress: whether to show a bar on a terminal.
     """
     target = training.request.target
-    if not target:
+    if not target and training.method.name != "fdat":
         return TransferCheck("There is no target, so no transfer was checked; jfault evaluate scores the model.")
     options = {"seed": model.info["seed"], "progress": progress}
     labelled = [r for r in target if r.label is not None]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # The training has given the same ones.
+        if not target:
+            return _by_description(training, model, options)
         if not labelled or (model.front_end.per_row and {r.label for r in labelled} == {NORMAL}):
             why = "The target has no labelled faults" if labelled else "The target has no labels"
         elif training.method.name == "ftnn":
