@@ -1,0 +1,132 @@
+"""The library of references, and how it judges a query."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from jfault.methods.base import Prediction
+from jfault.methods.classifier import in_batches
+from jfault.methods.fuzzy.densenet import TunedTail
+from jfault.ops import similarity
+
+_EXPLAINED = 15
+
+
+class Space(struct.PyTreeNode):
+    """Where features are compared: ``(features - shift) * scale @ rotation``, by Euclidean or Manhattan distance."""
+
+    shift: Array
+    scale: Array
+    rotation: Array | None
+    manhattan: bool = struct.field(pytree_node=False)
+
+    def place(self, features: Array) -> Array:
+        """The points of some features."""
+        points = (features - self.shift) * self.scale
+        return points if self.rotation is None else jnp.matmul(points, self.rotation, precision="highest")
+
+    def distances(self, points: Array, others: Array) -> Array:
+        """Points x others."""
+        return in_batches(lambda batch: similarity.distances(batch, others, self.manhattan), points)
+
+
+def features_of(tail: TunedTail | None, x: Array) -> Array:
+    """DenseNet's features where there is a network, and otherwise the examples themselves, flattened."""
+    return jnp.reshape(x, (len(x), -1)).astype(jnp.float32) if tail is None else tail.features(x)
+
+
+def by_class(distances: Array, labels: Array, classes: int) -> Array:
+    """The least of the distances, queries x references, for each class; infinite for a class with no reference."""
+    least = jnp.full((classes, len(distances)), jnp.inf, distances.dtype)
+    return least.at[jnp.where(labels < 0, classes, labels)].min(distances.T, mode="drop").T
+
+
+class Library(struct.PyTreeNode):
+    """References, each the mean of some labelled examples, and the distance at which each class ends.
+
+    Attributes:
+        tail: DenseNet's fine-tuned layers, or None where examples are compared directly.
+        space: the scaling and the metric.
+        references: points in that space.
+        labels: the class of each reference; negative for an empty slot.
+        spreads: for each class, how far its held-out examples lay from its references, with the margin.
+        gaps: for each class, the distance to the nearest other one; infinite where there is none.
+        reach: the distance from its references that every class covers, whatever its spread.
+        sharpness: membership falls as this power of the distance.
+    """
+
+    tail: TunedTail | None
+    space: Space
+    references: Array
+    labels: Array
+    spreads: Array
+    gaps: Array
+    reach: Array
+    sharpness: Array
+
+    def place(self, x: Array) -> Array:
+        """The points of some examples."""
+        return self.space.place(features_of(self.tail, x))
+
+    def class_distances(self, x: Array) -> Array:
+        """Examples x classes: the distance to the class's nearest reference."""
+        return by_class(self.space.distances(self.place(x), self.references), self.labels, len(self.gaps))
+
+    def radii(self, distances: Array) -> Array:
+        """Examples x classes: the distance beyond which the example is too far from the class to be of it.
+
+        A change of load or speed takes a machine away from every class at once, while a new fault tends to fall among
+        them. So the reach widens for a query that lies further from the other classes than this class does, and narrows
+        for one that lies nearer.
+        """
+        others = jnp.where(jnp.eye(len(self.gaps), dtype=bool), jnp.inf, distances[:, None]).min(2)
+        lead = jnp.where(jnp.isfinite(self.gaps), jnp.clip(others / jnp.maximum(self.gaps, 1e-20), 0.5, 2), 1)
+        return jnp.maximum(self.spreads, self.reach * jnp.sqrt(lead))
+
+    def predict(self, x: Array) -> Prediction:
+        """Each example is clustered alone with the references.
+
+        A chain from a query starts with one of its own links, so in the closure it first joins the library at the
+        similarity of its nearest reference, which also wins every tie. The closure itself need not be formed.
+        """
+        distances = self.class_distances(x)
+        memberships = jax.nn.softmax(-self.sharpness * jnp.log(jnp.maximum(distances, 1e-20)))
+        novelty = jnp.take_along_axis(distances / self.radii(distances), distances.argmin(1, keepdims=True), 1)
+        return Prediction(memberships, novelty[:, 0])
+
+    def diameter(self) -> Array:
+        """The distance at which similarity is 0: across the references, and past the edge of any class."""
+        present = self.labels >= 0
+        across = self.space.distances(self.references, self.references)
+        return across.max(where=present & present[:, None], initial=0) + jnp.maximum(self.spreads.max(), 2 * self.reach)
+
+    def relation(self, x: Array) -> Array:
+        """The fuzzy similarity R of the references that are present, followed by those examples."""
+        points = jnp.concatenate([self.references[np.asarray(self.labels) >= 0], self.place(x)])
+        return similarity.fuzzy_similarity(self.space.distances(points, points), self.diameter())
+
+    def explain(self, x: np.ndarray, verdict: int) -> dict[str, Any]:
+        """The lambda at which a typical example joins that class, and the level below which it would be unknown."""
+        typical = x[np.linspace(0, len(x) - 1, _EXPLAINED).round().astype(int)].astype(np.float32)
+        joins, levels = jax.device_get(_lambdas(self, typical))
+        return {"similarity": float(np.median(joins[:, verdict])), "level": float(np.median(levels[:, verdict]))}
+
+    def renumbered(self, numbers: np.ndarray, classes: int) -> Library:
+        """The library without its empty slots, with class i as ``numbers[i]`` of that many classes. For the host."""
+        present = np.asarray(self.labels) >= 0
+        spreads, gaps = np.zeros(classes, np.float32), np.full(classes, np.inf, np.float32)
+        spreads[numbers], gaps[numbers] = self.spreads, self.gaps
+        labels = numbers[np.asarray(self.labels)[present]]
+        return self.replace(references=self.references[present], labels=labels, spreads=spreads, gaps=gaps)
+
+
+@jax.jit
+def _lambdas(library: Library, x: Array) -> tuple[Array, Array]:
+    distances, diameter = library.class_distances(x), library.diameter()
+    return jnp.maximum(1 - distances / diameter, 0), 1 - library.radii(distances) / diameter
