@@ -1,0 +1,100 @@
+"""The ``symptoms`` front end: how far each variable's level, spread and roughness have moved from normal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from jfault.data.recording import Recording
+from jfault.frontends import tables
+from jfault.frontends.rows import Rows
+
+# A row may lie this many standard deviations from the median of the last five, so one wild reading is no symptom.
+SPIKE = 4.0
+# In the long span a row with a reading beyond ACTIVE counts up to EMPHASIS times, so the time before a fault fades.
+ACTIVE, EMPHASIS = 3.0, 50.0
+# Every span starts with this many rows of zeros, which keep the first few rows of a table from looking abnormal.
+CALM_ROWS = 4
+# The least usual level, spread and roughness in each span: a plant wanders further than one record of it shows.
+LEAST_USUAL = np.array([[0.5, 1.0], [0.2, 0.2], [0.1, 0.1]])
+RIDGE = 0.05
+
+
+def _lagged(z: np.ndarray, rows: int = 1) -> np.ndarray:
+    return z[np.maximum(np.arange(len(z)) - rows, 0)]
+
+
+def _despiked(z: np.ndarray) -> np.ndarray:
+    a, b, c, d = (_lagged(z, rows) for rows in range(1, 5))
+    low, high = np.maximum(np.minimum(a, b), np.minimum(c, d)), np.minimum(np.maximum(a, b), np.maximum(c, d))
+    median = np.clip(z, np.minimum(low, high), np.maximum(low, high))
+    return np.clip(z, median - SPIKE, median + SPIKE)
+
+
+def _statistics(z: np.ndarray, weights: np.ndarray, span: int) -> np.ndarray:
+    """Rows x channels x 3: the weighted mean, standard deviation and root-mean-square step of the trailing rows."""
+
+    def total(values: np.ndarray) -> np.ndarray:
+        sums = np.cumsum(values * weights, axis=0)
+        sums[span:] = sums[span:] - sums[:-span]
+        return sums
+
+    count, level = total(np.ones_like(weights)), total(z)
+    squares = np.stack([total(z**2) - level**2 / count, total((z - _lagged(z)) ** 2)], axis=-1)
+    count = count[..., None] + CALM_ROWS
+    return np.concatenate([level[..., None] / count, np.sqrt(np.maximum(squares, 0) / count)], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Symptoms(Rows):
+    """Rows x channels x (level, spread, roughness) x spans, each in multiples of its usual size. None looks ahead.
+
+    Each variable gives two channels: itself, and the part of it that the other variables and the row before do not
+    explain in normal operation. The second points to where a fault enters, not to everything that it disturbs.
+
+    Attributes:
+        spans: the rows that the statistics cover: a short span that detects, and a long one that describes.
+        unexplained: the linear map from a row and the one before it to the second channels.
+        usual: the root-mean-square of each statistic in normal operation.
+    """
+
+    name: ClassVar[str] = "symptoms"
+
+    spans: tuple[int, int] = (32, 128)
+    unexplained: np.ndarray | None = field(default=None, repr=False)
+    usual: np.ndarray | None = field(default=None, repr=False)
+
+    def fit(self, own: Sequence[Recording], other: Sequence[Recording]) -> Self:
+        fitted = super().fit(own, other)
+        calm = fitted._calm(own)
+        pairs = np.concatenate([np.hstack([z, _lagged(z)]) for z in calm])
+        (rows, size), variables = pairs.shape, len(fitted.columns)
+        ridge = RIDGE + 0.25 * size / rows
+        precision = np.linalg.inv(pairs.T @ pairs / rows + ridge * np.eye(size))
+        unexplained = (precision / np.diag(precision))[:, :variables]
+        # A regression's residuals on its own rows are too small by the share of their freedom that it used.
+        free = max(1 - (size - ridge * np.trace(precision)) / rows, 0.2)
+        spread = (pairs @ unexplained).std(0) / free
+        fitted = replace(fitted, unexplained=unexplained / np.where(spread > 1e-6, np.maximum(spread, RIDGE), 1))
+        usual = np.sqrt(np.mean(np.concatenate([fitted._symptoms(z) for z in calm]) ** 2, axis=0))
+        usual[variables:] /= free
+        return replace(fitted, usual=np.maximum(usual, LEAST_USUAL))
+
+    def _calm(self, recordings: Sequence[Recording]) -> list[np.ndarray]:
+        """Normal operation or, failing that, the calmest third of the tables with their shift and excess taken out."""
+        if tables.knows_normal(recordings):
+            return [_despiked(self.deviations(r)) for r in tables.normal_parts(recordings)]
+        every = sorted((self.deviations(r) for r in recordings), key=lambda z: np.log1p(z.std(0)).mean())
+        return [(z - z.mean(0)) / np.maximum(z.std(0), 1) for z in every[: -(-len(every) // 3)]]
+
+    def _symptoms(self, z: np.ndarray) -> np.ndarray:
+        channels = _despiked(np.hstack([z, np.hstack([z, _lagged(z)]) @ self.unexplained]))
+        activity = np.sum(np.maximum(np.abs(channels) / ACTIVE - 1, 0) ** 2, axis=1, keepdims=True)
+        weights = np.ones_like(activity), 1 + (EMPHASIS - 1) * np.minimum(activity / 4, 1)
+        return np.stack([_statistics(channels, *pair) for pair in zip(weights, self.spans, strict=True)], axis=-1)
+
+    def __call__(self, recording: Recording) -> np.ndarray:
+        return (self._symptoms(self.deviations(recording)) / self.usual).astype(np.float32)
