@@ -1,4 +1,4 @@
-"""The examples of the manual run: each page's python and sh blocks, in order, in a folder where the demo has been run."""
+"""The manual's examples run: each page's python and sh blocks, in order, beside the files of the demo."""
 
 import os
 import re

@@ -1,6 +1,7 @@
 """``jfault diagnose`` as a user meets it: the whole process, from its start to its exit.
 
-The yardsticks do other work. One file is set against ``python -c "import jax"``, and many against their duration.
+The yardsticks do other work. One file is set against ``python -c "import jax"``, and the rest against their duration.
+Every recording is at 25.6 kHz.
 """
 
 from __future__ import annotations
@@ -24,9 +25,9 @@ RATE, RPM, BEARING = 25_600, 1_780, "6205"
 LABELS = ("normal", "inner", "outer", "ball")
 
 
-def _diagnose(files: int, seconds: float, suffix: str) -> Callable[[], np.ndarray]:
+def _diagnose(files: int, seconds: int, suffix: str, report: bool = False) -> Callable[[], np.ndarray]:
     """Write the files, which are links to one recording of each class, and return a run of the command on them."""
-    from scipy.io import wavfile
+    import soundfile
 
     scratch = tempfile.TemporaryDirectory()
     paths = [Path(scratch.name, f"{number}.{suffix}") for number in range(files)]
@@ -35,15 +36,18 @@ def _diagnose(files: int, seconds: float, suffix: str) -> Callable[[], np.ndarra
         if number >= len(LABELS):
             os.link(paths[number % len(LABELS)], path)
             continue
-        signal = bearing(label, orders=lookup(BEARING), rpm=RPM, rate=RATE, seconds=seconds).signal()
+        signal = bearing(label, orders=lookup(BEARING), rpm=RPM, rate=RATE, seconds=min(seconds, 10)).signal()
         if suffix == "wav":
-            wavfile.write(path, RATE, signal.astype(np.float32))
+            with soundfile.SoundFile(path, "w", RATE, 1, "FLOAT") as file:
+                for _ in range(max(seconds // 10, 1)):
+                    file.write(signal)
         else:
             np.savetxt(path, signal, "%.6f")
 
     def run() -> np.ndarray:
         facts = ["--rate", str(RATE), "--rpm", str(RPM), "--bearing", BEARING]
         command = [sys.executable, "-m", "jfault", "diagnose", scratch.name, *facts, "--json"]
+        command += ["--report", f"{scratch.name}/report.html"] if report else []
         results = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
         if [result["verdict"] for result in results] != labels:
             raise RuntimeError("the verdicts are wrong, so their time means nothing")
@@ -57,8 +61,8 @@ def _import_jax() -> Callable[[], int]:
 
 
 def cases(large: bool) -> dict[str, Case]:
-    """``-one`` for WAV and for CSV, and ``-many``, timed per second of signal: 0.001 is 1,000 times real time."""
-    files, seconds = (1000, 10) if large else (20, 2)
+    """``-many`` and ``-long`` are timed per second of signal, so that 0.001 is 1,000 times real time."""
+    seconds, files, minutes = (10, 1000, 60) if large else (2, 100, 1)
     found = {
         f"-one/{suffix}": Case(
             {OURS: partial(_diagnose, 1, seconds, suffix), "import-jax": _import_jax},
@@ -67,6 +71,8 @@ def cases(large: bool) -> dict[str, Case]:
         )
         for suffix in ("wav", "csv")
     }
-    size = f"{files:,} WAV files of {seconds} s at 25.6 kHz, per second of signal"
-    many = Case({OURS: partial(_diagnose, files, seconds, "wav")}, size, per=files * seconds, tolerance=None)
-    return found | {"-many": many}
+    many = {OURS: partial(_diagnose, files, 10, "wav")}
+    found["-many"] = Case(many, f"{files:,} WAV files of 10 s, per second of signal", 10 * files, None)
+    long = {OURS: partial(_diagnose, 1, 60 * minutes, "wav", report=True)}
+    found["-long"] = Case(long, f"{minutes} min of WAV with --report, per second of signal", 60 * minutes, None)
+    return found

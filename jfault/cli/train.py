@@ -83,7 +83,11 @@ def train(
     start = None if init is None else options.open_model(init)
     data = [None if path is None else recordings(path, **facts) for path in (source, target)]
     try:
-        choices = {"recipe": str(recipe), "front_end": front_end and str(front_end), "settings": changes}
+        choices: dict[str, Any] = {
+            "recipe": str(recipe),
+            "front_end": front_end and str(front_end),
+            "settings": changes,
+        }
         training = prepare(str(method), *data, attributes=attributes, init=start, **choices)
     except InputError as error:
         # An error about one file begins with its name. Any other is about the options.

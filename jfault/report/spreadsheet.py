@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     from jfault.model.batch import Failure
@@ -32,7 +32,7 @@ class Spreadsheet:
 
     def add(self, result: Diagnosis | Failure) -> None:
         """One file's line."""
-        fields = result.as_json()
+        fields: dict[str, Any] = result.as_json()
         evidence, probabilities = fields.get("evidence", {}), fields.get("probabilities", {})
         cells = {name: (evidence | fields).get(name) for name in COLUMNS}
         cells["notes"] = "; ".join(evidence.get("notes", ()))
