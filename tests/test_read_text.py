@@ -252,6 +252,12 @@ def test_a_table_in_hours_or_days_is_not_taken_for_vibration(load, start, step):
     assert (recording.channels, recording.rate) == (("a", "b"), None)
 
 
+@pytest.mark.parametrize(("header", "names"), [("1,2,3", ("1", "2", "3")), ("Time (weeks),a,b", ("a", "b"))])
+def test_the_header_of_a_short_table(load, header, names):
+    recording = load(header + "\n0.5,7.5,2.5\n0.75,7.25,2.5\n1.5,7.0,2.25\n")
+    assert (recording.channels, len(recording)) == (names, 3)
+
+
 def test_a_long_file_is_read_in_blocks(load, monkeypatch):
     for module in (arrays, channels, contents, text):
         monkeypatch.setattr(module, "BLOCK_ROWS", 500)

@@ -10,8 +10,9 @@ from jfault.data import facts
 
 _TIME = re.compile(
     r"(elapsed|relative|rel|abs|absolute|sample|unix|epoch|utc|local)?(time(stamp)?s?|date(time)?)(utc|local)?"
-    r"|elapsed|epoch|zeit|temps|tiempo|tempo|时间|xvalue|(milli|micro)?seconds?|millis|micros|minutes|hours"
+    r"|elapsed|epoch|zeit|temps|tiempo|tempo|时间|xvalue|(milli|micro)?seconds?|millis|micros|minutes?|hours?|days?"
 )
+_TIME_WITH_REMARK = re.compile(r"(time|date|zeit)(stamp)? ?([(\[]|[ _]since|[ _]elapsed)")
 _INDEX = re.compile(r"index(level)?|idx|unnamed|(sample|row|record|scan|step|point)s?(no|nr|number|index|id)?")
 # Each of these also names a measurement, such as T a temperature, and so needs values that only ever rise.
 _SHORT_TIME, _SHORT_INDEX = ("t", "ts", "x", "s", "ms", "us", "sec"), ("n", "i", "k", "no", "nr", "id", "count")
@@ -27,7 +28,7 @@ def tells_time(name: str, values: np.ndarray, position: int, count: int) -> bool
     base, _ = facts.split_unit(name, facts.SECONDS)
     steps = np.diff(values[: 4 * LONG_RAMP].astype(np.float64))
     steps = steps[np.isfinite(steps)]
-    if _TIME.fullmatch(base) or _INDEX.fullmatch(base):
+    if _TIME.fullmatch(base) or _INDEX.fullmatch(base) or _TIME_WITH_REMARK.match(facts.fold(name)):
         return min((steps < 0).sum(), (steps > 0).sum()) <= 0.1 * len(steps) + 1
     if len(steps) < 2 or (steps < 0).any() or not steps.any():
         return False

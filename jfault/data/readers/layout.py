@@ -133,9 +133,9 @@ def _start(lines: Sequence[str], separator: str, usual: str) -> int:
         row = cells(line, separator)
         if not any(row):
             continue
-        counting = [str(count) for count in range(len(row))]
-        # The header that pandas writes for columns with no names.
-        default = not run and ((row == counting and len(row) > 2) or row == ["", *counting[:-1]])
+        counting = [str(count) for count in range(len(row) + 1)]
+        # The headers that programs write for columns with no names.
+        default = not run and ((row in (counting[:-1], counting[1:]) and len(row) > 2) or row == ["", *counting[:-2]])
         if _is_data(row, usual) and not default:
             run.append(number)
         elif run and not _is_measured(cells(lines[run[0]], separator)):
