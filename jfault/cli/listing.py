@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -49,8 +48,7 @@ class TextListing:
         if not self._counts:
             typer.secho(f"{'verdict':<{self._width}}  prob.  file", bold=True)
         if isinstance(result, Failure):
-            # A terminal shows standard error as well, which has the cause.
-            verdict, probability, remarks = FAILED, None, [] if sys.stdout.isatty() else [result.error]
+            verdict, probability, remarks = FAILED, None, []  # The cause goes to standard error.
         else:
             verdict, probability = result.verdict, result.probabilities.get(result.verdict)
             remarks = self._remarks(verdict, result.evidence)
