@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
@@ -12,33 +12,114 @@ from jfault.data.recording import Recording
 from jfault.frontends import tables
 from jfault.frontends.rows import Rows
 
+FEATURES = ("now", "mean 8", "spread 8", "roughness 8", "mean 32", "spread 32", "roughness 32")
+FEATURES += ("residual mean 8", "residual mean 48", "residual size 48")
+# Deviations grow only logarithmically beyond this many standard deviations, so one wild value cannot fill a window.
+KNEE = 4.0
+# A link between two variables is kept if it is this many times what chance would give.
+SIGNIFICANCE = 6.0
+RIDGE = 0.01
+SMALLEST_RESIDUAL = 0.1
+
 
 def trailing_mean(x: np.ndarray, window: int) -> np.ndarray:
     """The mean of each row and the ``window - 1`` before it, or of as many as there are."""
     total = np.cumsum(x, axis=0)
     total[window:] = total[window:] - total[:-window]
-    return total / np.minimum(np.arange(1, len(x) + 1), window)[:, None]
+    total /= np.minimum(np.arange(1, len(x) + 1), window)[:, None]
+    return total
+
+
+def _with_previous(z: np.ndarray) -> np.ndarray:
+    return np.hstack([z, np.vstack([z[:1], z[:-1]])])
+
+
+def _relations(pairs: np.ndarray) -> np.ndarray:
+    """The matrix that takes a row and its predecessor to what the rest of the two leaves unexplained of each variable.
+
+    A column of the inverse covariance is that regression. The fewer the rows, the more it is shrunk.
+    """
+    rows, width = pairs.shape
+    precision = np.linalg.inv(pairs.T @ pairs / rows + (RIDGE + width / rows) * np.eye(width))
+    root = np.sqrt(np.diag(precision))
+    kept = np.abs(precision / root / root[:, None]) > min(SIGNIFICANCE / np.sqrt(rows), 0.99)
+    relations = (np.where(kept, precision, 0) / root**2)[:, : width // 2]
+    return relations / np.maximum((pairs @ relations).std(0), SMALLEST_RESIDUAL)
 
 
 @dataclass(frozen=True, eq=False)
 class Dynamics(Rows):
-    """Rows x variables x features, none of which looks ahead."""
+    """Rows x variables x `FEATURES`, each about 0 in normal operation. None looks ahead.
+
+    They are a variable's deviation, its mean, spread and roughness over the last 8 and 32 rows, and the mean and size
+    of its residual: the part that the other variables and the previous row do not explain, as they do in normal
+    operation. The residual shows a small fault in a variable that wanders.
+
+    Attributes:
+        rate: the lowest of the training tables', if all have one. A faster table looks back in strides to match.
+        relations: gives the residuals.
+        usual: the features' means in normal operation.
+    """
 
     name: ClassVar[str] = "dynamics"
 
-    windows: tuple[int, ...] = (8, 32)
+    rate: float | None = None
+    relations: np.ndarray | None = field(default=None, repr=False)
     usual: np.ndarray | None = field(default=None, repr=False)
 
     def fit(self, own: Sequence[Recording], other: Sequence[Recording]) -> Self:
-        fitted = super().fit(own, other)
-        parts = tables.normal_parts(own) or own
-        return replace(fitted, usual=np.median(np.concatenate([fitted._features(r) for r in parts]), axis=0))
+        rate = self.rate if self.columns else min(r.rate or 0 for r in (*own, *other)) or None
+        fitted = replace(super().fit(own, other), rate=rate)
+        if not tables.knows_normal(own):
+            lender = self.fit(other, own) if tables.knows_normal(other) else self
+            if lender.usual is not None:
+                return replace(fitted, relations=lender.relations, usual=lender.usual)
+        healthy = tables.normal_parts(own) if tables.knows_normal(own) else ()
+        series = [z for r in healthy or own for _, z in fitted._series(r)]
+        relations = _relations(np.concatenate([_with_previous(z) for z in series])) if healthy else None
+        fitted = replace(fitted, relations=relations)
+        means, weights = zip(*(fitted._average(z) for z in series), strict=True)
+        usual = np.sum(means, 0) / np.maximum(np.sum(weights, 0), 1e-9)
+        if not healthy:
+            usual = np.median([mean / np.maximum(weight, 1e-9) for mean, weight in zip(means, weights, strict=True)], 0)
+        return replace(fitted, usual=usual)
 
-    def _features(self, recording: Recording) -> np.ndarray:
-        u = np.arcsinh(self.deviations(recording))
-        steps = np.abs(np.diff(u, axis=0, prepend=u[:1]))
-        means = [trailing_mean(v, window) for window in self.windows for v in (u, np.abs(u), steps)]
-        return np.stack([u, *means], axis=-1)
+    def _series(self, recording: Recording) -> Iterator[tuple[slice, np.ndarray]]:
+        """The table's deviations as interleaved series at the model's rate; usually just one."""
+        z = self.deviations(recording)
+        stride = max(round(recording.rate / self.rate), 1) if recording.rate and self.rate else 1
+        for phase in range(min(stride, len(z))):
+            yield slice(phase, None, stride), KNEE * np.arcsinh(z[phase::stride] / KNEE)
+
+    def _features(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each feature, and how far its window is filled at each row."""
+
+        def filled(window: int) -> np.ndarray:
+            return np.minimum(np.arange(len(z)) / (window - 1), 1)[:, None]
+
+        yield z, np.ones((len(z), 1))
+        steps = np.abs(np.diff(z, axis=0, prepend=z[:1]))
+        for window in (8, 32):
+            mean = trailing_mean(z, window)
+            yield mean, filled(window)
+            yield np.sqrt(np.maximum(trailing_mean(z * z, window) - mean**2, 0)), filled(window)
+            yield trailing_mean(steps, window), filled(window)
+        # A large fault breaks the linear relations in a way that differs between plants, so it damps the residuals.
+        residual = z if self.relations is None else _with_previous(z) @ self.relations
+        residual = residual / np.sqrt(1 + (z * z).mean(1, keepdims=True))
+        for series, window in ((residual, 8), (residual, 48), (np.abs(residual), 48)):
+            yield trailing_mean(series, window), filled(window)
+
+    def _average(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sums of the features and of their weights."""
+        sums, weights = zip(*(((f * w).sum(0), w.sum()) for f, w in self._features(z)), strict=True)
+        return np.stack(sums, axis=1), np.array(weights)
 
     def __call__(self, recording: Recording) -> np.ndarray:
-        return (self._features(recording) - self.usual).astype(np.float32)
+        x = np.empty((len(recording), len(self.columns), len(FEATURES)), np.float32)
+        for rows, z in self._series(recording):
+            assert self.usual is not None  # An unfitted front end has raised by now.
+            for number, (feature, filled) in enumerate(self._features(z)):
+                # A window that is only partly filled is noisier, and is scaled down to match.
+                x[rows, :, number] = (feature - self.usual[:, number]) * np.sqrt(filled)
+        return np.arcsinh(x, out=x)
