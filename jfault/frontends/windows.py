@@ -15,6 +15,8 @@ from jfault.frontends.resampling import low_pass, resample
 # A resampled signal fades just below the new Nyquist frequency and a native one does not, which would tell a model the
 # original rate, and often the class with it. When rates are mixed, every signal is therefore cut below that fade.
 SHARED_BAND = 0.8
+# About 70 dB under the mean spectrum of a standardised window; it keeps the logarithm finite.
+FLOOR = 1e-2
 
 
 def standardise(x: np.ndarray) -> np.ndarray:
@@ -77,16 +79,24 @@ class Raw:
 
 @dataclass(frozen=True)
 class Spectrum(Raw):
-    """The square root of each window's amplitude spectrum, standardised.
+    """Each window's log amplitude spectrum, averaged in overlapping triangular bands and standardised.
 
-    The root keeps a few strong tones from hiding the resonances between them.
+    Averaging logarithms keeps the resonances that a defect excites and plays down the tones, which move with the speed.
+
+    Attributes:
+        bands: their number, evenly spaced over the kept band.
+        overlap: how many of its neighbours' centres a band reaches on each side.
     """
 
     name: ClassVar[str] = "spectrum"
 
     length: int = 2048
+    bands: int = 128
+    overlap: float = 3.0
 
     def __call__(self, recording: Recording) -> np.ndarray:
         tapered = self.windows(recording) * np.hanning(self.length).astype(np.float32)
-        bins = int(self.length // 2 * self.band)
-        return standardise(np.sqrt(np.abs(np.fft.rfft(tapered)[:, 1 : bins + 1])))
+        amplitude = np.abs(np.fft.rfft(tapered)[:, 1 : int(self.length // 2 * self.band)])
+        places = np.linspace(0, self.bands - 1, amplitude.shape[1])
+        triangles = np.maximum(1 - np.abs(places[:, None] - np.arange(self.bands)) / self.overlap, 0)
+        return standardise(np.log(amplitude + FLOOR) @ (triangles / triangles.sum(0)).astype(np.float32))

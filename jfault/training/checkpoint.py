@@ -79,27 +79,27 @@ def _header(folder: Path, kind: str) -> dict[str, Any]:
     return header
 
 
-def check_destination(path: PathLike, *, kind: str = "model", overwrite: bool = False) -> bool:
-    """Raise unless `save` may write here, which is worth asking before a long training. True if it would replace."""
+def check_destination(path: PathLike, *, kind: str = "model", overwrite: bool = False) -> None:
+    """Raise unless `save` may write here, which is worth asking before a long training."""
     folder = Path(path)
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    if not folder.exists() or (folder.is_dir() and all(_ARRAYS.match(p.name) for p in folder.iterdir())):
         parent = next(p for p in folder.absolute().parents if p.exists())
         if not parent.is_dir() or not os.access(parent, os.W_OK):
             raise StorageError(f"cannot write {folder}: {parent} is not a writable folder")
-        return False
+        return
     try:
         _header(folder, kind)
     except StorageError as error:
         raise StorageError(f"{error}. It is left as it is; choose another folder") from error
     if not overwrite:
         raise StorageError(f"{folder} already holds a {kind}; choose another folder, or replace it with --overwrite")
-    return True
 
 
 def save(path: PathLike, value: Any, *, kind: str = "model", overwrite: bool = False) -> None:
     """Write arrays, plain values and jfault's dataclasses, nested in any way, to the folder ``path``."""
     folder = Path(path).resolve()
-    replacing = check_destination(folder, kind=kind, overwrite=overwrite)
+    check_destination(folder, kind=kind, overwrite=overwrite)
+    in_place = folder.exists()
     arrays: list[np.ndarray] = []
     content = encode(value, arrays)
     name = f"arrays-{uuid.uuid4().hex[:12]}"
@@ -111,7 +111,7 @@ def save(path: PathLike, value: Any, *, kind: str = "model", overwrite: bool = F
         "sha256": digest(content, arrays),
         "content": content,
     }
-    stage = folder if replacing else folder.with_name(f".{folder.name}.{name}.partial")
+    stage = folder if in_place else folder.with_name(f".{folder.name}.{name}.partial")
     draft = stage / f"{name}.json"
     try:
         stage.mkdir(parents=True, exist_ok=True)
@@ -121,12 +121,10 @@ def save(path: PathLike, value: Any, *, kind: str = "model", overwrite: bool = F
         draft.write_text(json.dumps(header, indent=1), encoding="utf-8")
         _sync(draft, stage)
         draft.replace(stage / HEADER)
-        if not replacing:
-            if folder.exists():
-                folder.rmdir()
+        if not in_place:
             stage.rename(folder)
     except Exception as error:  # Orbax reports a full disk as a ValueError.
-        _remove(list(stage.glob(f"{name}*")) if replacing else [stage])
+        _remove(list(stage.glob(f"{name}*")) if in_place else [stage])
         raise StorageError(f"could not write {folder}, which is unchanged: {error}") from error
     _sync(folder, folder.parent)
     _remove([old for old in folder.iterdir() if _ARRAYS.match(old.name) and old.name != name])

@@ -39,7 +39,7 @@ class Config(struct.PyTreeNode):
         confidence: with ``by_class``, the pooled probability that a recording needs to get a pseudo label.
         smoothing: label smoothing.
         stretch: the largest random stretch of an example along its axis, as a share; needs ``augment``.
-        ripple: the size of a random smooth gain along the axis; needs ``augment``.
+        ripple: the size of a random smooth curve added along the axis; needs ``augment``.
         net: a network with named activations; by default the paper's, or that of the state to start from.
         layers: the activations to align.
         estimator: the form of the MMD, unless ``by_class``.

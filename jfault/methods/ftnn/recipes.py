@@ -19,16 +19,16 @@ TUNED = Config(
     alpha=0.5,
     beta=1.0,
     warm_up=0.4,
-    confidence=0.6,
+    confidence=0.4,
     smoothing=0.1,
-    stretch=0.04,
-    ripple=0.2,
+    stretch=0.02,
+    ripple=0.1,
     layers=("F1", "F2"),
     by_class=True,
     augment=True,
     decay=True,
     batch=32,
-    steps=1000,
+    steps=800,
 )
 
 
@@ -50,7 +50,7 @@ def plan(request: Request) -> Plan:
     target = [r if front_end.per_row and r.label == NORMAL else r.replace(label=None) for r in request.target]
     front_end, problem = pose(front_end, request.source, target, classes)
     config = TUNED if tuned else PAPER
-    if front_end.name not in ("raw", "spectrum"):
+    if front_end.name != "spectrum":
         config = config.replace(augment=False)
 
     if init:

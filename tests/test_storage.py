@@ -1,0 +1,145 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from jfault.errors import StorageError
+from jfault.frontends.windows import Raw
+from jfault.nets.domain_cnn import DomainCNN
+from jfault.training import checkpoint
+
+
+def content(value=1.0):
+    return {"weights": np.random.default_rng(0).random(5000) * value, "name": "first"}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    checkpoint.save(tmp_path / "model", content())
+    return tmp_path / "model"
+
+
+def test_a_round_trip_by_a_relative_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plain = [Raw(rate=12e3), DomainCNN(3), ("é", None, 2), {"type": 0.1}]
+    arrays = [np.arange(3, dtype=np.int32), np.zeros((0, 4), np.float32), np.array(True), np.array([np.pi])]
+    checkpoint.save("a/b", [plain, arrays])
+    found = checkpoint.load("a/b")
+    assert found[0] == plain
+    for ours, theirs in zip(found[1], arrays, strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_a_model_is_replaced_only_on_request_and_other_files_stay(saved):
+    with pytest.raises(StorageError, match="--overwrite"):
+        checkpoint.save(saved, content(2))
+    (saved / "notes.txt").write_text("mine")
+    checkpoint.save(saved, content(2), overwrite=True)
+    np.testing.assert_array_equal(checkpoint.load(saved)["weights"], content(2)["weights"])
+    assert len(list(saved.iterdir())) == 3
+    assert (saved / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["data.csv", checkpoint.HEADER])
+def test_anything_else_is_never_replaced(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    for destination in (tmp_path, tmp_path / name, tmp_path / name / "below"):
+        with pytest.raises(StorageError):
+            checkpoint.save(destination, content(), overwrite=True)
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [(name, "{}")]
+
+
+def test_an_empty_folder_is_used(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    checkpoint.save(".", content())
+    assert checkpoint.load(".")["name"] == "first"
+
+
+def flip_a_bit(folder):
+    largest = max((p for p in folder.rglob("*") if p.is_file()), key=lambda p: p.stat().st_size)
+    data = bytearray(largest.read_bytes())
+    data[len(data) // 2] ^= 1
+    largest.write_bytes(data)
+
+
+def edit(old, new):
+    header = checkpoint.HEADER
+    return lambda folder: (folder / header).write_text((folder / header).read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [
+        (flip_a_bit, "damaged"),
+        (edit("first", "frost"), "checksum"),
+        (edit("{", ""), "damaged"),
+        (edit('"format_version": 1', '"format_version": 99'), "newer jfault"),
+        (lambda folder: next(folder.glob("arrays-*")).rename(folder / "gone"), "damaged"),
+        (lambda folder: (folder / checkpoint.HEADER).unlink(), "not a jfault model"),
+    ],
+)
+def test_a_damaged_or_newer_model_gives_a_clear_error(saved, harm, cause):
+    harm(saved)
+    with pytest.raises(StorageError, match=cause):
+        checkpoint.load(saved)
+
+
+@pytest.mark.parametrize("name", ["os:mkdir", "jfault.model.model:load", "jfault.model.model:Path"])
+def test_loading_calls_nothing_but_jfaults_dataclasses(saved, tmp_path, name):
+    header = json.loads((saved / checkpoint.HEADER).read_text())
+    header |= {"content": {"type": name, "fields": {"path": str(tmp_path / "made")}}, "count": 0}
+    (saved / checkpoint.HEADER).write_text(json.dumps(header | {"sha256": checkpoint.digest(header["content"], [])}))
+    with pytest.raises(StorageError, match="not one of jfault's saved types"):
+        checkpoint.load(saved)
+    assert not (tmp_path / "made").exists()
+
+
+FULL_DISK = """
+import resource, sys, numpy as np
+from jfault.training import checkpoint
+resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000))
+for folder in sys.argv[1:]:
+    try:
+        checkpoint.save(folder, np.random.rand(50000), overwrite=True)
+    except checkpoint.StorageError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_a_write_that_runs_out_of_room_changes_nothing(saved, tmp_path):
+    before = sorted(tmp_path.rglob("*"))
+    done = subprocess.run([sys.executable, "-c", FULL_DISK, saved, tmp_path / "new"], capture_output=True, text=True)
+    assert done.stdout.count("which is unchanged") == 2
+    assert sorted(tmp_path.rglob("*")) == before
+    assert checkpoint.load(saved)["name"] == "first"
+
+
+SAVER = """
+import itertools, sys, numpy as np
+from jfault.training import checkpoint
+for n in itertools.count():
+    for folder in (sys.argv[1], f"{sys.argv[2]}-{n}"):
+        checkpoint.save(folder, {"n": n, "weights": np.full(100000, n)}, overwrite=True)
+        print(flush=True)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_killed_while_saving_twenty_times(tmp_path):
+    old = tmp_path / "old"
+    checkpoint.save(old, {"n": -1, "weights": np.full(100000, -1)})
+    for attempt, delay in enumerate(np.random.default_rng(0).uniform(0, 0.15, 20)):
+        with subprocess.Popen([sys.executable, "-c", SAVER, old, tmp_path / f"new{attempt}"], stdout=-1) as saver:
+            saver.stdout.readline()
+            time.sleep(delay)
+            saver.kill()
+        assert saver.returncode == -signal.SIGKILL
+        for folder in (old, *tmp_path.glob(f"new{attempt}-*")):
+            found = checkpoint.load(folder)
+            assert (found["weights"] == found["n"]).all()
