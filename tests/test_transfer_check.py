@@ -4,6 +4,7 @@ import pytest
 
 from jfault.data.bearings import lookup
 from jfault.data.recording import Recording
+from jfault.datasets import simulated_plant
 from jfault.datasets.simulated import bearing
 from jfault.model import transfer_check
 from jfault.model.training import prepare
@@ -43,7 +44,7 @@ def test_without_labels_a_familiar_target_passes_and_a_foreign_one_is_doubted():
     assert not found.doubts
     time = np.arange(12000) / 12000
     tones = [Recording(np.sin(2 * np.pi * hertz * time), 12000) for hertz in (900, 2100, 5000)]
-    assert ftnn_check(tones).doubts
+    assert "resemble no class" in ftnn_check(tones).doubts[-1]
 
 
 @pytest.mark.parametrize("per_row", [False, True])
@@ -67,3 +68,13 @@ def test_a_labelled_target_is_scored_on_recordings_that_the_trial_never_saw(monk
     assert found.figures["balanced accuracy"] == {RESULT: 1}
     assert len(scored) == 3
     assert not {r.name for r in scored} & {r.name for r in trials[0].request.target}
+
+
+def test_fdat_is_scored_on_a_fault_whose_examples_are_hidden(monkeypatch):
+    monkeypatch.setattr(transfer_check, "FAULTS_HIDDEN", 1)
+    trials, again = [], transfer_check._again
+    monkeypatch.setattr(transfer_check, "_again", lambda *a, **k: trials.append(again(*a, **k)) or trials[-1])
+    training = prepare("fdat", simulated_plant.runs(rows=160, onset=60), attributes=simulated_plant.DESCRIPTIONS)
+    found = check_transfer(training, training.run())
+    assert list(found.figures) == ["balanced accuracy", "recall of coolant_loss"]
+    assert "coolant_loss" not in {recording.label for recording in trials[0].request.source}

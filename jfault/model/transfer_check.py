@@ -17,6 +17,7 @@ import numpy as np
 from jfault.data import splits
 from jfault.data.recording import NORMAL, UNKNOWN, Recording
 from jfault.errors import InputError
+from jfault.frontends.windows import Spectrum
 from jfault.model.evaluation import Evaluation, tally
 from jfault.model.model import Model
 from jfault.model.training import Training
@@ -29,6 +30,8 @@ FAULTS_HIDDEN = 4
 LOW_SCORE, MARGIN = 0.7, 0.05
 # ...or, with no labels, when this share of the target is unknown or gets another verdict from the baseline.
 LARGE_SHARE = 1 / 3
+# `ambiguity` is about 0.4 between loads or speeds of one public rig, and 0.8 or more between two rigs.
+AMBIGUOUS = 0.7
 
 # A recording, and the first of its rows that is scored.
 Part = tuple[Recording, int]
@@ -106,6 +109,19 @@ def _with_labels(models: Mapping[str, Model], parts: Sequence[Part], where: str)
     return TransferCheck(f"Scored on {sum(result.counts.values())} {result.unit} {where}.", figures, tuple(doubts))
 
 
+def ambiguity(source: Sequence[Recording], target: Sequence[Recording]) -> float:
+    """How near a typical target spectrum is to the nearest source class, as a share of its distance to the next.
+
+    Near 1 the source says nothing about the target, however sure of itself a network trained on it may be.
+    """
+    front_end = Spectrum(most=32).fit(source, target)
+    known, new = (np.array([front_end(recording).mean(0) for recording in part]) for part in (source, target))
+    labels = np.array([recording.label for recording in source])
+    distances = np.array([np.linalg.norm(known - spectrum, axis=1) for spectrum in new])
+    nearest = np.sort([distances[:, labels == label].min(1) for label in set(labels)], axis=0)
+    return float(np.median(nearest[0] / np.maximum(nearest[1], 1e-9))) if len(nearest) > 1 else 0.0
+
+
 def _without_labels(models: Mapping[str, Model], training: Training, why: str) -> TransferCheck:
     model, source, target = models[RESULT], training.request.source, _some(training.request.target)
     verdicts = {}
@@ -128,9 +144,15 @@ def _without_labels(models: Mapping[str, Model], training: Training, why: str) -
     if len(target) >= 4 and len(set(given)) == 1 and given[0] not in (NORMAL, UNKNOWN):
         doubts.append(f"it calls the whole target {given[0]}")
     # A table's front end is scaled for the target, and so does not suit the source.
-    labelled = [(r, 0) for r in source if r.label is not None and not model.front_end.per_row]
-    if labelled and (score := _score(model, labelled).balanced_accuracy) < LOW_SCORE:
+    labelled = [r for r in source if r.label is not None and not model.front_end.per_row]
+    if labelled and (score := _score(model, [(r, 0) for r in labelled]).balanced_accuracy) < LOW_SCORE:
         doubts.append(f"it scores only {score:.0%} on the source that it learnt from")
+    with suppress(InputError):  # A recording can be long enough for the model and too short for a spectrum.
+        if labelled and model.front_end.name != "orders" and ambiguity(_some(labelled), target) > AMBIGUOUS:
+            doubts.append(
+                "the target's spectra resemble no class of the source, as is usual between two machines "
+                "(with the speed and the bearing of both, the orders front end can compare them)"
+            )
     unit = "rows" if model.front_end.per_row else "recordings"
     basis = f"{why}, so these figures on its {len(given)} {unit} can show a failure but cannot prove a success."
     return TransferCheck(basis, figures, tuple(doubts))
@@ -156,6 +178,27 @@ def _by_description(training: Training, model: Model, options: Mapping[str, Any]
     )
 
 
+def _on_target(training: Training, model: Model, options: Mapping[str, Any]) -> TransferCheck:
+    target = training.request.target
+    labelled = [r for r in target if r.label is not None]
+    if not labelled or (model.front_end.per_row and {r.label for r in labelled} == {NORMAL}):
+        why = "The target has no labelled faults" if labelled else "The target has no labels"
+    elif training.method.name == "ftnn":
+        where = "of the target; training saw them, but not their labels"
+        return _with_labels(_beside(model, training, options), [(r, 0) for r in labelled], where)
+    else:
+        try:
+            kept, parts = hold_out(labelled, model.front_end.per_row, model.info["seed"])
+            trial = _again(training, target=[*kept, *(r for r in target if r.label is None)])
+            where = "held out from the target, with models trained on the rest"
+            if len(kept) + len(parts) > len(labelled):
+                where += ". A class with one file is split by time, which flatters the scores"
+            return _with_labels(_beside(trial.run(**options), trial, options), parts, where)
+        except InputError as error:
+            why = f"The target is too small to hold a part out ({error})"
+    return _without_labels(_beside(model, training, options), training, why)
+
+
 def check_transfer(training: Training, model: Model, *, progress: bool = True) -> TransferCheck:
     """Compare the model that a training gave with the no-transfer baseline. This costs a few more trainings.
 
@@ -164,28 +207,15 @@ def check_transfer(training: Training, model: Model, *, progress: bool = True) -
         model: what ``training.run`` returned. It is not changed.
         progress: whether to show a bar on a terminal.
     """
-    target = training.request.target
-    if not target and training.method.name != "fdat":
-        return TransferCheck("There is no target, so no transfer was checked; jfault evaluate scores the model.")
     options = {"seed": model.info["seed"], "progress": progress}
-    labelled = [r for r in target if r.label is not None]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # The training has given the same ones.
-        if not target:
+        if training.method.name == "fdat":
             return _by_description(training, model, options)
-        if not labelled or (model.front_end.per_row and {r.label for r in labelled} == {NORMAL}):
-            why = "The target has no labelled faults" if labelled else "The target has no labels"
-        elif training.method.name == "ftnn":
-            where = "of the target; training saw them, but not their labels"
-            return _with_labels(_beside(model, training, options), [(r, 0) for r in labelled], where)
-        else:
-            try:
-                kept, parts = hold_out(labelled, model.front_end.per_row, model.info["seed"])
-                trial = _again(training, target=[*kept, *(r for r in target if r.label is None)])
-                where = "held out from the target, with models trained on the rest"
-                if len(kept) + len(parts) > len(labelled):
-                    where += ". A class with one file is split by time, which flatters both"
-                return _with_labels(_beside(trial.run(**options), trial, options), parts, where)
-            except InputError as error:
-                why = f"The target is too small to hold a part out ({error})"
-        return _without_labels(_beside(model, training, options), training, why)
+        if not training.request.target:
+            return TransferCheck("There is no target, so no transfer was checked; jfault evaluate scores the model.")
+        found = _on_target(training, model, options)
+    if baseline := training.without_transfer():
+        alone = "target" if len(baseline.plan.problem.target.x) else "source"
+        found = replace(found, basis=f"{found.basis} No transfer is the same method on the {alone} alone.")
+    return found
