@@ -13,5 +13,6 @@ adam_init = _ADAM.init
 
 def adam_step(params: Any, moments: Any, gradient: Any, rate: Any) -> tuple[Any, Any]:
     """The parameters and Adam's moments after one step."""
-    direction, moments = _ADAM.update(gradient, moments)
+    with jax.numpy_dtype_promotion("standard"):  # Optax raises a float to the power of its integer count.
+        direction, moments = _ADAM.update(gradient, moments)
     return jax.tree.map(lambda p, d: p - rate * d, params, direction), moments
