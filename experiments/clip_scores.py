@@ -1,4 +1,4 @@
-"""Scores between machines: one verdict for each 2-second clip, and balanced accuracy with `unknown` counted as wrong."""
+"""Scores between machines: a verdict for each 2-second clip, then balanced accuracy with `unknown` as wrong."""
 
 from __future__ import annotations
 

@@ -15,6 +15,7 @@ from functools import cache
 import clip_scores
 import common
 import numpy as np
+import pair_tasks
 from clip_scores import RACE, Score, clips, figures, score
 
 from jfault.data.recording import NORMAL, Recording
@@ -104,9 +105,10 @@ KINDS: dict[str, tuple[Sequence[str], dict[str, Runner]]] = {
     "rig": (rigs.NAMES, dict.fromkeys(RULES, rig_task)),
     "baseline": (rigs.NAMES, {"pretrained": baseline_task}),
     "noise": (rigs.NAMES, dict.fromkeys(RULES, noise_task)),
+    **pair_tasks.KINDS,
 }
 TASKS = [f"{kind}/{name}" for kind, (names, _) in KINDS.items() for name in names]
-DEFAULT_TASKS = TASKS
+DEFAULT_TASKS = [task for task in TASKS if task.split("/")[0] not in pair_tasks.KINDS]
 METHODS = list(dict.fromkeys(method for _, runners in KINDS.values() for method in runners))
 
 

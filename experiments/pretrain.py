@@ -1,77 +1,50 @@
 """Train the pretrained model on simulated machines alone, calibrate it, and save it in OUT/model.
 
-To replace the model that the package ships, add `--install`.
+`--install` also replaces the model that the package ships. Scores on real rigs come from cross_machine.py.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+import argparse
+from collections.abc import Sequence
 from typing import Any
 
+import common
 import jax
 import numpy as np
 import optax
 from flax import struct
 from jax import Array
+from pretrain_examples import CLASSES, simulate
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 
-from jfault.data.recording import NORMAL
-from jfault.datasets.simulated_fleet import as_stated, random_geometry, random_machine
-from jfault.frontends.envelopes import Envelopes, decibels, envelopes, squared
-from jfault.frontends.families import CANDIDATES, FAULTS, families, fault_orders
-from jfault.frontends.orders import CHARACTER, examples
-from jfault.methods.base import Problem, static
-from jfault.methods.classifier import Classifier
+from jfault.frontends.families import CANDIDATES, FAULTS
+from jfault.frontends.orders import CHARACTER, OrderSpectra
+from jfault.methods.base import Domain, Problem, static
+from jfault.methods.classifier import Classifier, activations
+from jfault.model.model import PRETRAINED, Model
 from jfault.nets.order_net import OrderNet
 from jfault.ops.losses import cross_entropy
+from jfault.report.plots import confusion, panels
+from jfault.report.results import Results
 from jfault.training.loop import Stage
+from jfault.training.sweep import train
 
-CLASSES = (NORMAL, *FAULTS)
 NET = OrderNet(len(CLASSES), (len(FAULTS), CANDIDATES, CHARACTER))
-# What is simulated, and how often: the part with a defect, and whether the defect is faint.
-MIX = {(NORMAL, False): 0.34, ("inner", True): 0.05, ("outer", True): 0.07} | {(part, False): 0.18 for part in FAULTS}
-
-
-VIEWS = 3
+MACHINES = 30_000
+# Further machines, as a share of those trained on: this many to calibrate on, and as many again to test.
+HELD_OUT = 0.05
 
 
 class Config(struct.PyTreeNode):
+    """``blur`` is noise on the readings, which keeps the network from leaning on fine details of the simulator."""
+
     steps: int = static(6000)
     batch: int = static(256)
     learning_rate: float = 4e-3
-    decay: float = 0.1
-    blur: float = 0.25
-
-
-def visibility(measured: Envelopes, order: float) -> float:
-    """The mean height in dB of the first three harmonics of ``order``, in the band where it is greatest."""
-    points = np.rint(order * np.linspace(0.99, 1.01, 41)[:, None] * np.arange(1, 4) / measured.step).astype(int)
-    return float(decibels(1 + squared(measured.spectra[0][:, points])).mean(-1).max())
-
-
-def draw(seed: int, number: int) -> list[tuple[np.ndarray, int, bool, float]]:
-    rng = np.random.default_rng([seed, number])
-    part, faint = list(MIX)[rng.choice(len(MIX), p=list(MIX.values()))]
-    recording = random_machine(rng, part, faint)
-    rpm, true = recording.need("rpm"), recording.need("orders")
-    views = [(part, true)] * VIEWS
-    for view in range(1, VIEWS):
-        other = random_geometry(rng)
-        if other.bpfi > 1.3 * true.bpfi:
-            continue
-        if part == NORMAL or (
-            rng.random() < 0.25
-            and np.abs(fault_orders(other) / fault_orders(true)[FAULTS.index(part)] - 1).min() > 0.05
-            and part != "ball"
-        ):
-            views[view] = (NORMAL, other)
-    measured = next(envelopes(recording.replace(orders=max((o for _, o in views), key=lambda o: o.bpfi))))
-    seen = 0 if part == NORMAL else visibility(measured, fault_orders(true)[FAULTS.index(part)])
-    out = []
-    for label, orders in views:
-        stated_rpm, stated = as_stated(rng, rpm, orders)
-        view = replace(measured, turns=measured.turns * stated_rpm / rpm, hertz=stated_rpm / 60)
-        out.append((examples(view, families(view, stated))[0], CLASSES.index(label), faint and label != NORMAL, seen))
-    return out
+    decay: float = 0.3
+    blur: float = 0.5
 
 
 def _optimiser(config: Config) -> Any:
@@ -89,8 +62,7 @@ def _step(key: Array, index: Array, carry: Any, config: Config, problem: Problem
     pick, shake = jax.random.split(key)
     rows = jax.random.randint(pick, (config.batch,), 0, len(problem.source.x))
     x = problem.source.x[rows]
-    # Noise on the readings keeps the network from leaning on fine details of the simulator.
-    x += config.blur * jax.random.uniform(shake, x.shape, minval=-1.7, maxval=1.7)
+    x += config.blur * 3**0.5 * jax.random.uniform(shake, x.shape, minval=-1)
 
     def loss(variables: Any) -> Array:
         out: Any = NET.apply(variables, x)
@@ -101,12 +73,76 @@ def _step(key: Array, index: Array, carry: Any, config: Config, problem: Problem
     return (optax.apply_updates(variables, updates), moments), value
 
 
-STAGES = (
-    Stage(
-        "pretraining",
-        _init,
-        _step,
-        lambda carry, config, problem: Classifier.of(NET, carry[0], problem),
-        lambda config: config.steps,
-    ),
-)
+def _finish(carry: Any, config: Config, problem: Problem) -> Classifier:
+    return Classifier.of(NET, carry[0], problem)
+
+
+STAGES = (Stage("pretraining", _init, _step, _finish, lambda config: config.steps),)
+
+
+def calibrate(state: Classifier, held_out: Domain) -> Classifier:
+    """Scale the head by the temperature that best fits unseen machines, and widen the territory to hold them all."""
+    logits, features = activations(state.net, state.variables, held_out.x, "logits", "features")
+    rows = np.arange(len(logits))
+    scale = minimize_scalar(
+        lambda scale: -log_softmax(scale * np.asarray(logits), axis=1)[rows, held_out.y].mean(), bounds=(0.1, 4)
+    ).x
+    params = state.variables["params"]
+    head = jax.tree.map(lambda weights: np.float32(scale) * weights, params["head"])
+    widening = np.float32(max(1.0, 1.05 * float(state.territory.novelty(features).max())))
+    territory = state.territory.replace(radii=widening * state.territory.radii)
+    return state.replace(variables={"params": params | {"head": head}}, territory=territory)
+
+
+def assess(model: Model, test: Domain, results: Results | None = None) -> dict[str, float]:
+    """The network's own scores on unseen machines, before the rules on evidence; with ``results``, their plot too."""
+    probabilities = model.predict(test.x).probabilities
+    predicted, confidence = probabilities.argmax(1), probabilities.max(1)
+    right = predicted == test.y
+    bins = np.minimum(10 * confidence, 9).astype(int)
+    if results:
+        figure, (left, reliability) = panels(2)
+        confusion(left, test.y, predicted, CLASSES, "unseen simulated machines")
+        filled = [bins == number for number in np.unique(bins) if (bins == number).sum() >= 10]
+        reliability.plot([0, 1], [0, 1], ":", color="grey")
+        reliability.plot([confidence[b].mean() for b in filled], [right[b].mean() for b in filled], "o-")
+        reliability.set(xlabel="stated probability", ylabel="share that is right", title="calibration")
+        results.plot(figure, "pretrain")
+    return {
+        "accuracy": float(np.mean([right[test.y == label].mean() for label in np.unique(test.y)])),
+        "false_alarms": float((~right)[test.y == 0].mean()),
+        "calibration_error": float(np.abs(np.bincount(bins, right - confidence)).sum() / len(right)),
+    }
+
+
+def experiment(args: argparse.Namespace, results: Results) -> None:
+    common.tasks(args, ["simulation"], ["simulation"])
+    common.methods(args, ["pretrained"])
+    results.simulated = True
+    spare = max(round(HELD_OUT * args.machines), 10)
+    source = simulate(0, 0, args.machines)
+    held_out, test = (simulate(0, args.machines + part * spare, spare) for part in range(2))
+    problem = Problem(source, jax.tree.map(lambda part: part[:0], source), CLASSES)
+    scores = []
+    for seed in range(args.seeds):
+        state = calibrate(train(STAGES, Config(steps=args.steps), problem, seed), held_out)
+        info = {"seed": seed, "settings": {"machines": args.machines, "steps": args.steps}}
+        model = Model("pretrained", OrderSpectra(), state, CLASSES, info)
+        scores.append(assess(model, test, None if seed else results))
+        if seed == 0:
+            for folder in [args.out / "model"] + [PRETRAINED] * args.install:
+                model.save(folder, overwrite=True)
+    results.add("simulation", "pretrained", **{name: [one[name] for one in scores] for name in scores[0]})
+    results.show(tuple(scores[0]))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = common.parser("pretrain", __doc__, downloads=False)
+    parser.add_argument("--machines", type=common.positive, default=MACHINES, help="machines to train on")
+    parser.add_argument("--steps", type=common.positive, default=Config.steps, help="training steps")
+    parser.add_argument("--install", action="store_true", help="replace the package's model with that of seed 0")
+    common.run(parser, experiment, argv)
+
+
+if __name__ == "__main__":
+    main()

@@ -25,11 +25,11 @@ def random_defect(rng: Rng, label: str) -> Defect:
     """A defect of any sharpness and regularity. A ball wanders more than a race, and its defect comes and goes."""
     ball = label == "ball"
     return Defect(
-        slip=between(rng, 0.01, 0.22) if ball else between(rng, 0.0004, 0.025),
+        slip=between(rng, 0.012, 0.28) if ball else between(rng, 0.0004, 0.025),
         jitter=between(rng, 0.002, 0.05),
         spread=between(rng, 0.1, 1.0 if ball else 0.7),
         zone=between(rng, 0.2, 1.2),
-        unloaded=rng.random() ** 2,
+        unloaded=0.85 * rng.random() ** 2.5,
         sway=rng.uniform(0.3, 1.3) if label == "outer" and rng.random() < 0.4 else 0.3 * rng.random() ** 2,
         length=rng.uniform(0.01, 0.25) * (rng.random() < 0.4),
         contact=rng.uniform(0.15, 1) if rng.random() < 0.65 else 1,
@@ -179,7 +179,7 @@ def _with_cage(orders: Orders, cage: float, spin: float) -> Orders:
 
 def as_stated(rng: Rng, rpm: float, orders: Orders) -> tuple[float, Orders]:
     """The speed and orders as a user might give them: from a nameplate, for another maker, and without slip."""
-    speed, cage, spin = np.array([rng.choice([0.003, 0.015, 0.04]), rng.choice([0.004, 0.014]), 0.014]) * rng.normal(
+    speed, cage, spin = np.array([rng.choice([0.003, 0.015, 0.04]), rng.choice([0.004, 0.017]), 0.014]) * rng.normal(
         size=3
     )
     cage, spin = np.clip([cage + 0.002, spin + 0.004], -0.035, 0.035)

@@ -21,7 +21,7 @@ FEWEST_TURNS = 8
 # Accelerometers give little above this, however fast they are sampled.
 HIGHEST_HZ = 32_000.0
 # The bands that are demodulated, as shares of the highest frequency. Nobody knows beforehand where a machine rings.
-BANDS = np.array([(1, 32), (16, 32), (4, 16), (24, 32), (16, 24), (8, 16), (4, 8), (1, 4)]) / 32
+BANDS = np.array([(1, 32), (16, 32), (4, 16), (24, 32), (16, 24), (12, 20), (8, 16), (6, 12), (4, 8), (1, 4)]) / 32
 HARMONICS = 5
 # Fault lines are sought this far from their orders: the stated speed may be some percent off, and bearings slip.
 SEARCH = 0.085
@@ -29,7 +29,7 @@ PROFILE = 32
 # Spectra are read at this many points in each resolved bin, so that no line falls between two.
 POINTS = 2
 # Whitening levels every resonance, and limits each bin to this many times the power of those around it, so that no tone
-# outweighs the timing of the impacts. At 0 it is cepstral pre-whitening, which also flattens a steady fault's own lines.
+# outweighs the timing of the impacts. At 0 it is cepstral pre-whitening, which flattens a steady fault's lines too.
 CEILING = 4.0
 # The envelope is log(KNEE + power / mean power), which keeps one knock from drowning a train of small impacts.
 KNEE = 2.0
@@ -120,8 +120,13 @@ def segments(recording: Recording) -> tuple[np.ndarray, int]:
     return np.linspace(0, len(recording) - length, count).astype(np.int64), length
 
 
-def envelopes(recording: Recording, highest: float | None = None) -> Iterator[Envelopes]:
-    """The recording's segments, a block at a time, from its content below ``highest`` Hz."""
+def envelopes(
+    recording: Recording, highest: float | None = None, bands: np.ndarray | None = None
+) -> Iterator[Envelopes]:
+    """The recording's segments, a block at a time, from its content below ``highest`` Hz.
+
+    ``bands``, with rows of two frequencies in Hz, takes the place of BANDS.
+    """
     rate, hertz, orders = recording.need("rate"), recording.need("rpm") / 60, recording.need("orders")
     signal = recording.signal()
     starts, length = segments(recording)
@@ -136,10 +141,10 @@ def envelopes(recording: Recording, highest: float | None = None) -> Iterator[En
         x = windows[block]
         x = x - x.mean(axis=1, keepdims=True, dtype=np.result_type(x, np.float32))
         x = (x / np.maximum(np.abs(x).max(axis=1, keepdims=True), np.finfo(x.dtype).tiny)).astype(np.float32)
-        yield _demodulate(x, rate, hertz, top, reach)
+        yield _demodulate(x, rate, hertz, top, BANDS * top if bands is None else np.minimum(bands, top), reach)
 
 
-def _demodulate(x: np.ndarray, rate: float, hertz: float, top: float, reach: float) -> Envelopes:
+def _demodulate(x: np.ndarray, rate: float, hertz: float, top: float, bands: np.ndarray, reach: float) -> Envelopes:
     seconds = x.shape[1] / rate
     turns = seconds * hertz
     spectrum = fft.rfft(x * _taper(x.shape[1], 0.04))[:, : int(top * seconds)]
@@ -147,9 +152,9 @@ def _demodulate(x: np.ndarray, rate: float, hertz: float, top: float, reach: flo
     white = spectrum * (1 / np.sqrt(power + CEILING * local_median(power, 128, 4) + 1e-20))
 
     bins = math.ceil(reach * turns)
-    spectra = np.zeros((len(x), len(BANDS), POINTS * bins), np.complex64)
-    peakiness = np.empty((len(x), len(BANDS), 2), np.float32)
-    for band, (low, high) in enumerate((BANDS * white.shape[1]).astype(int)):
+    spectra = np.zeros((len(x), len(bands), POINTS * bins), np.complex64)
+    peakiness = np.empty((len(x), len(bands), 2), np.float32)
+    for band, (low, high) in enumerate((bands / top * white.shape[1]).astype(int)):
         length = fft.next_fast_len(max(high - low + bins, 2 * bins), real=True)
         envelope = squared(fft.ifft(white[:, low:high], length))
         envelope /= envelope.mean(axis=1, keepdims=True) + 1e-30
@@ -169,4 +174,4 @@ def _demodulate(x: np.ndarray, rate: float, hertz: float, top: float, reach: flo
     peakiness = np.log(np.maximum(peakiness, 0.5)) * np.array([8, 1.5], np.float32)
     energy = np.square(x[:, : x.shape[1] // 4 * 4]).reshape(len(x), 4, -1)
     kurtosis = np.square(energy).mean(-1) / np.maximum(np.square(energy.mean(-1)), 1e-30)
-    return Envelopes(spectra, floors, peakiness, kurtosis, power, profile, BANDS * top, turns, hertz)
+    return Envelopes(spectra, floors, peakiness, kurtosis, power, profile, bands, turns, hertz)

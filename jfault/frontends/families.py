@@ -96,6 +96,13 @@ def _shaft_scores(envelopes: Envelopes, reader: _Reader, speeds: np.ndarray) -> 
     return np.stack([in_signal, reader.comb(speeds, np.array([2, 1], np.float32)).max(1)])
 
 
+def _join(*parts: np.ndarray | int) -> np.ndarray:
+    """Concatenate along the last axis, and broadcast along the others."""
+    arrays = [np.atleast_1d(part) for part in parts]
+    shape = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
+    return np.concatenate([np.broadcast_to(array, (*shape, array.shape[-1])) for array in arrays], -1)
+
+
 def families(envelopes: Envelopes, orders: Orders) -> Families:
     """Find the candidates in each segment and measure them."""
     reader = _Reader(envelopes)
@@ -136,6 +143,7 @@ def families(envelopes: Envelopes, orders: Orders) -> Families:
     every_band = reader.heights[segment, :, reader.points(harmonics[..., :3])]
     hertz, bin_hz = f * envelopes.hertz, envelopes.hertz / envelopes.turns
     mains = np.array(MAINS_HZ)
+    off_mains = np.abs([hertz - 2 * mains, (hertz + mains / 2) % mains - mains / 2]).min(-1).transpose(1, 2, 3, 0)
     tallest = reader.heights[..., int(1.5 / reader.step) :].max(-1)
     cage = scale * orders.ftf
 
@@ -149,23 +157,17 @@ def families(envelopes: Envelopes, orders: Orders) -> Families:
         "lasting": np.sort(parts),
         "shaft sidebands": height(sidebands(3, [-2 * turn, -turn, turn, 2 * turn]), 1),
         "cage sidebands": height(sidebands(2, [-cage, cage]), 1),
-        "shaft lines": height(turn * np.concatenate([np.ones_like(n), 0 * n + 2, n - 1, n, n + 1, 2 * n, 3 * n], -1)),
-        "rival lines": height(rival * np.concatenate([0 * n + 1, 0 * n + 2, n + 2, 2 * n - 2, 2 * n + 2], -1)),
+        "shaft lines": height(turn * _join(1, 2, n - 1, n, n + 1, 2 * n, 3 * n)),
+        "rival lines": height(rival * _join(1, 2, n + 2, 2 * n - 2, 2 * n + 2)),
         "cage lines": height(cage * _MULTIPLES[:4], 1),
         "fractions": height(f * np.array([1 / 2, 3 / 2, 5 / 2, 1 / 3, 2 / 3, 4 / 3]), 1),
         "tallest": tallest[segment, b],
-        "shaft support": np.concatenate([best_score + 0 * f, support(scale), support(rival)], -1),
-        "slip": 4 * np.tanh(25 * np.concatenate([scale - 1, scale / best_speed - 1], -1)) ** 2,
+        "shaft support": _join(best_score, support(scale), support(rival)),
+        "slip": 4 * np.tanh(25 * _join(scale - 1, scale / best_speed - 1)) ** 2,
         "off shaft": np.minimum(np.abs(f - n * best_speed) * envelopes.turns, 3),
-        "off mains": np.minimum(
-            np.stack([np.abs(hertz - 2 * mains).min(-1), np.abs((hertz + mains / 2) % mains - mains / 2).min(-1)], -1)
-            / max(bin_hz, 0.3),
-            3,
-        ),
+        "off mains": np.minimum(off_mains / max(bin_hz, 0.3), 3),
         "floor": np.log(envelopes.floors[segment, b] + 1e-4) + 7,
-        "peakiness": np.concatenate(
-            [envelopes.peakiness[segment[..., 0], band], envelopes.peakiness[segment[..., 0], 0 * band]], -1
-        ),
+        "peakiness": _join(envelopes.peakiness[segment[..., 0], band], envelopes.peakiness[:, None, None, 0]),
         "turns": np.full_like(f, np.log(envelopes.turns)),
     }
     return Families(order, band, turn.ravel(), readings)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -24,7 +24,7 @@ GROWTH = 5.0
 # Another day's speed is known no better than this.
 SLACK = 0.02
 
-_surveys: WeakKeyDictionary[Recording, dict[float, Survey]] = WeakKeyDictionary()
+_surveys: WeakKeyDictionary[Recording, dict[Hashable, Survey]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,20 @@ class Baseline:
     surveys: list[Survey]
 
     @classmethod
-    def of(cls, recordings: Sequence[Recording], highest: float) -> Baseline:
-        """A recording is surveyed once, however many are compared with it."""
+    def of(cls, recordings: Sequence[Recording], tested: Recording, highest: float) -> Baseline:
+        """The baseline for ``tested``. Each recording is surveyed once, however many are compared with it.
+
+        It needs no bearing of its own. Without a speed of its own, it is compared frequency by frequency.
+        """
+        surveys = []
         for recording in recordings:
-            if highest not in _surveys.setdefault(recording, {}):
-                _surveys[recording][highest] = Survey.of(recording, highest)
-        return cls([_surveys[recording][highest] for recording in recordings])
+            rpm, orders = recording.rpm or tested.rpm, tested.orders
+            kept = _surveys.setdefault(recording, {})
+            if (highest, rpm, orders) not in kept:
+                kept.clear()
+                kept[highest, rpm, orders] = Survey.of(recording.replace(rpm=rpm, orders=orders), highest)
+            surveys.append(kept[highest, rpm, orders])
+        return cls(surveys)
 
     def distance(self, survey: Survey) -> float:
         """From the nearest healthy recording, by the shape of the spectrum and by impulsiveness: above 1 is far."""

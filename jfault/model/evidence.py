@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jfault.data.bearings import Orders
-from jfault.frontends.envelopes import DB
+from jfault.frontends.envelopes import DB, POINTS
 from jfault.frontends.families import FAULTS, MAINS_HZ, fault_orders
 from jfault.model.survey import Survey
 
@@ -16,15 +16,21 @@ NAMES = {"inner": "BPFI", "outer": "BPFO", "ball": "2xBSF"}
 # In dB over the median of the noise, which passes LINE at one point in 250, and CLEAR at one in 60,000.
 LINE = 9.0
 CLEAR = 12.0
-# What a family must keep, on average over three harmonics, in the weakest third of a segment.
-LASTING = 4.5
-# The mean height over a broad hump. Noise has 3.4.
+# Sound races show faint lines too. A defect's tallest passes this in 50 turns; fewer turns lift it less far.
+FAINT = 18.0
+# In the weakest third of a segment, three harmonics must keep a mean of LASTING, and be within FADING of the strongest.
+LASTING = 6.5
+FADING = 14.0
+# The mean height over a broad hump, where noise has 3.4, and the `Survey.spread` of a band with impacts in it.
 HUMP = 5.0
-# The mean height of the first three harmonics of a family that calls for an explanation.
-# Sound machines have weaker ones, from other shafts and drives, but those leave the signal's kurtosis near 3.
+ROUGH = 0.6
+# The mean height of three harmonics that calls for an explanation. Sound machines have families of less, from other
+# shafts and drives, but those leave the signal's kurtosis near 3.
 UNEXPLAINED = 22.0
 UNEXPLAINED_IF_IMPULSIVE = 16.0
 IMPULSIVE_KURTOSIS = 3.9
+PLAIN_KURTOSIS = 6.0
+PLAIN_SPREAD = 2.0
 
 
 @dataclass(frozen=True)
@@ -93,20 +99,19 @@ def fault_family(survey: Survey, fault: str, orders: Orders) -> Family:
         sides = {"-FTF": -cage, "+FTF": cage}
         read += [(_multiple(k + 1, "FTF"), (k + 1) * cage, h, False) for k, h in enumerate(typical("cage lines"))]
     else:
-        sides = {f"{k:+d}x": k * float(np.median(found.shaft)) for k in (-2, -1, 1, 2)}
+        sides = {f"{k:+d}x": k * survey.shaft for k in (-2, -1, 1, 2)}
     sidebands = typical("cage sidebands" if fault == "ball" else "shaft sidebands").reshape(len(sides), -1)
     for (suffix, offset), heights in zip(sides.items(), sidebands, strict=True):
         read += [(names[k] + suffix, (k + 1) * order + offset, h, True) for k, h in enumerate(heights)]
     lines = _lines(survey, read)
 
-    if fault == "ball":
-        # A ball's spin wanders and its defect comes and goes, so it may show only a hump, or the cage that carries it.
+    weakest, _, strongest = typical("lasting")
+    several = (harmonics >= LINE).sum() >= 2 or (sidebands >= CLEAR).sum() >= 2
+    convincing = several and harmonics.max() >= CLEAR and weakest >= max(LASTING, strongest - FADING)
+    if fault == "ball" and lines and survey.spread.max() >= ROUGH:
+        # A ball's spin wanders and its defect comes and goes, so its impacts may show only as a hump, or by the cage.
         hump = DB * np.median(readings["humps"][..., :2].max((1, 2)))
-        cage_lines = (typical("cage lines") >= LINE).sum()
-        convincing = bool(lines) and (harmonics.max() >= CLEAR or hump >= HUMP or cage_lines >= 2)
-    else:
-        enough = (harmonics >= LINE).sum() >= 2 or (fault == "inner" and (sidebands >= CLEAR).sum() >= 2)
-        convincing = enough and harmonics.max() >= CLEAR and typical("lasting")[0] >= LASTING
+        convincing = convincing or hump >= HUMP or typical("cage lines").max() >= CLEAR
     return Family(order, band, harmonics, lines, bool(convincing))
 
 
@@ -115,7 +120,7 @@ def strongest_family(survey: Survey) -> Family:
     spectrum = survey.spectrum[0]
     grid = np.arange(round(4.5 / survey.step), len(spectrum) - 1) / 3
     heights = spectrum[np.rint(grid[:, None] * np.arange(1, 4)).astype(int)]
-    shaft = float(np.median(survey.families.shaft))
+    shaft = survey.shaft
     multiple = np.rint(grid * survey.step / shaft)
     on_shaft = np.abs(grid * survey.step - multiple * shaft) < survey.step + 0.004 * multiple
     # A first harmonic that is much the weakest marks a family that starts higher up.
@@ -131,8 +136,27 @@ def strongest_family(survey: Survey) -> Family:
     return Family(order, 0, heights[best], lines, bool(scores[best] >= needed))
 
 
+def is_faint(survey: Survey, family: Family) -> bool:
+    """Whether a race's family is no taller than the roughness of a sound race can make it."""
+    turns = 1 / (POINTS * survey.step)
+    return bool(family.harmonics.max() < FAINT + 5 * np.log10(min(turns / 50, 1)))
+
+
+def is_impulsive(survey: Survey) -> bool:
+    """Whether impacts plainly run through the signal: by its kurtosis, or in spite of tones that keep that low."""
+    return bool((survey.kurtosis > PLAIN_KURTOSIS and survey.spread.max() > ROUGH) or survey.spread[0] > PLAIN_SPREAD)
+
+
 def is_mains(survey: Survey, family: Family) -> bool:
     """Whether a clear family repeats at a low multiple of the mains frequency."""
-    hertz = family.order * survey.hertz
     multiples = np.outer(MAINS_HZ, [1, 2, 4, 6])
-    return bool(family.harmonics.mean() >= CLEAR and (np.abs(hertz - multiples) < 0.002 * multiples + 0.1).any())
+    near = np.abs(family.order * survey.hertz - multiples) < 0.0015 * multiples + 0.1
+    return bool(family.harmonics[:3].mean() >= CLEAR and near.any())
+
+
+def is_offshoot(survey: Survey, family: Family, parent: Family) -> bool:
+    """Whether ``family`` is only a higher harmonic, or a shaft sideband, of a stronger one."""
+    offshoots = parent.order * np.arange(1, 4)[:, None] + survey.shaft * np.arange(-3, 4)
+    near = np.abs(offshoots - family.order) < 0.006 * family.order + survey.step
+    stronger = parent.harmonics.mean() > family.harmonics[:3].mean() + 1
+    return bool(parent.convincing and stronger and near.any() and abs(parent.order / family.order - 1) > 0.05)

@@ -61,6 +61,11 @@ class Survey:
         )
 
     @property
+    def shaft(self) -> float:
+        """The order at which the envelope shows the shaft, if it does: 1 when the stated speed is right."""
+        return float(np.median(self.families.shaft))
+
+    @property
     def spread(self) -> np.ndarray:
         """For each band, how much more its envelope varies than that of Gaussian noise, which has 0."""
         return np.median(self.peakiness[..., 0], axis=0)

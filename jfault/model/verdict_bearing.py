@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from jfault.data.bearings import Orders
 from jfault.data.recording import NORMAL, UNKNOWN, Recording
-from jfault.frontends.envelopes import HIGHEST_HZ
+from jfault.frontends.envelopes import HIGHEST_HZ, decibels, envelopes, squared
 from jfault.frontends.families import FAULTS, fault_orders
 from jfault.frontends.orders import OrderSpectra, shared_highest
 from jfault.model.baseline import Baseline
 from jfault.model.diagnosis import Diagnosis
-from jfault.model.evidence import Family, fault_family, is_mains, strongest_family
+from jfault.model.evidence import (
+    UNEXPLAINED_IF_IMPULSIVE,
+    Family,
+    fault_family,
+    is_faint,
+    is_impulsive,
+    is_mains,
+    is_offshoot,
+    strongest_family,
+)
 from jfault.model.survey import Survey
 
 if TYPE_CHECKING:
@@ -21,18 +32,20 @@ if TYPE_CHECKING:
 
 # Impacts ring a structure at some kHz. A slower recording can miss them, so its silence proves nothing.
 LOWEST_RATE = 5_000.0
-# A signal is plainly impulsive when both its kurtosis and the spread of its whitened envelope pass one of these pairs.
-IMPULSIVE = ((6.0, 0.5), (0.0, 2.0))
 CLIPPED_SHARE = 0.002
 PARTS = {"inner": "the inner race", "outer": "the outer race", "ball": "a rolling element"}
 NO_DEFECT = "no bearing defect was found (other faults, such as unbalance or worn gears, are not looked for)"
 
+# A verdict, its reason, and the lines to show.
+_Finding = tuple[str, str, Family | None]
+
 
 def envelope_spectrum(recording: Recording, band_hz: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-    """Orders of the stated speed, and heights in dB over the noise floor, in the band that a verdict's evidence names."""
-    survey = Survey.of(recording)
-    band = int(np.abs(survey.bands - np.asarray(band_hz)).sum(1).argmin())
-    return np.arange(survey.spectrum.shape[1]) * survey.step, survey.spectrum[band]
+    """Orders of the stated speed, and heights in dB over the noise floor, in the band that the evidence names."""
+    power, count = np.float32(0), 0
+    for block in envelopes(recording, bands=np.array([band_hz], float)):
+        power, count = power + squared(block.spectra[:, 0]).sum(0), count + len(block.spectra)
+    return np.arange(block.spectra.shape[-1]) * block.step, decibels(power / count)
 
 
 def clipped_share(signal: np.ndarray) -> float:
@@ -47,84 +60,116 @@ def needs_evidence(model: Model) -> bool:
     return model.method == "pretrained" or bool(model.info.get("needs_evidence"))
 
 
+@dataclass
+class _Case:
+    """One recording under judgement. ``facts`` and ``notes`` grow into its evidence."""
+
+    survey: Survey
+    orders: Orders
+    baseline: Baseline
+    gated: bool
+    facts: dict[str, Any]
+    notes: list[str]
+
+    def likeliest(self, classes: Sequence[str], probabilities: np.ndarray) -> tuple[str, Family | None]:
+        """The most probable class and its lines. A fault whose lines have another cause gives its share to normal."""
+        while True:
+            number = int(probabilities.argmax())
+            name = classes[number]
+            family = fault_family(self.survey, name, self.orders) if name in FAULTS else None
+            if family is None or NORMAL not in classes:
+                return name, family
+            if self.baseline.owns(self.survey, family):
+                self.notes.append(f"lines at order {family.order:.2f} are as strong in the baseline, so do not count")
+            elif self.gated and name != "ball" and not self.baseline.surveys and is_faint(self.survey, family):
+                self.notes.append(f"faint lines at order {family.order:.2f} fit {name}; sound bearings have them too")
+            elif not (self.gated and name == "ball" and is_mains(self.survey, family)):
+                return name, family
+            probabilities[classes.index(NORMAL)] += probabilities[number]
+            probabilities[number] = 0
+
+    def named(self, name: str, family: Family | None) -> _Finding:
+        """The class stands."""
+        if family and family.convincing:
+            return name, f"impacts on {PARTS[name]} at order {family.order:.2f}: {family.describe()}", family
+        if name != NORMAL:
+            return name, f"the signal is most like the examples of {name}", family
+        if self.facts.get("baseline_distance", 0) > 1:
+            return UNKNOWN, "the signal is far from the healthy baseline, but matches no fault of this bearing", None
+        return NORMAL, NO_DEFECT, None
+
+    def doubt(self, name: str, family: Family | None) -> _Finding | None:
+        """Why an analyst would not accept that class, if there is a reason."""
+        survey, other = self.survey, strongest_family(self.survey)
+        where = f"order {other.order:.2f} ({other.order * survey.hertz:.1f} Hz)"
+        mains, own = is_mains(survey, other), self.baseline.owns(survey, other)
+        if family and family.convincing and (mains or own or not is_offshoot(survey, family, other)):
+            if is_mains(survey, family) and not any(line["sideband"] for line in family.lines):
+                reason = f"lines that fit {name} lie on a multiple of the mains frequency; record at another speed"
+                return UNKNOWN, reason, family
+            return None
+        if mains:
+            self.notes.append(f"lines at {where} were put down to the mains")
+        elif other.convincing and not own:
+            self.facts["unexplained_order"] = round(other.order, 3)
+            advice = "check the bearing and the speed, or look for another source"
+            return UNKNOWN, f"a clear family of lines at {where} matches no fault of this bearing; {advice}", other
+        elif other.harmonics.mean() >= UNEXPLAINED_IF_IMPULSIVE and not own:
+            self.notes.append(f"lines at {where} match no fault of this bearing; check that it is the right one")
+        if family:
+            return UNKNOWN, f"the signal is most like {name}, but its lines are too few or too brief to name it", family
+        if name == NORMAL and is_impulsive(survey) and not mains and not self.baseline.surveys:
+            reason = f"the signal is impulsive (kurtosis {survey.kurtosis:.1f}), but matches no fault of this bearing"
+            return UNKNOWN, reason, None
+        return None
+
+
 def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
     """Pool the model's probabilities over the segments, and hold its answer against the lines that can be seen."""
     orders, rate = recording.need("orders"), recording.need("rate")
     highest = cast(OrderSpectra, model.front_end).highest
     survey = Survey.of(recording, highest)
     probabilities, novelty = model.predict(survey.x)
-    mean = probabilities.mean(0, dtype=np.float64)
-    evidence: dict[str, Any] = {"segments": len(survey.x), "kurtosis": round(survey.kurtosis, 2), "notes": []}
-    evidence["novelty"] = round(float(np.median(novelty)), 2)
+    facts = {"segments": len(survey.x), "kurtosis": survey.kurtosis, "novelty": float(np.median(novelty))}
+    case = _Case(survey, orders, Baseline([]), needs_evidence(model), facts, [])
     if clipped := clipped_share(recording.samples[:, 0]):
-        evidence["clipped"] = clipped
-        evidence["notes"].append(
-            f"the signal is clipped ({clipped:.1%} of its samples), which can hide or mimic impacts"
-        )
-
-    known = Baseline([])
+        facts["clipped"] = clipped
+        case.notes.append(f"clipping: {clipped:.1%} of the samples are clipped, which can hide or mimic impacts")
     if baseline:
         shared = min(shared_highest([recording, *baseline]), highest or HIGHEST_HZ)
-        known = Baseline.of(baseline, shared)
+        case.baseline = Baseline.of(baseline, recording, shared)
         alike = survey if shared == survey.bands.max() else Survey.of(recording, shared)
-        evidence["baseline_distance"] = round(known.distance(alike), 2)
+        facts["baseline_distance"] = case.baseline.distance(alike)
 
-    family = None
-    for number in np.argsort(-mean):
-        name = model.classes[number]
-        family = fault_family(survey, name, orders) if name in FAULTS else None
-        if not (family and NORMAL in model.classes and known.owns(survey, family)):
-            break
-        evidence["notes"].append(
-            f"lines at order {family.order:.2f} are as strong in the baseline, and were discounted"
-        )
-        mean[model.classes.index(NORMAL)] += mean[number]
-        mean[number] = 0
-    verdict, reason, family = _decide(model, name, family, survey, known, evidence)
-    if needs_evidence(model) and rate < LOWEST_RATE:
-        verdict, family = UNKNOWN, None
-        reason = f"the sampling rate, {rate:g} Hz, is too low to show bearing impacts; record at 10 kHz or more"
-    elif highest and rate < 1.998 * highest and not needs_evidence(model):
-        verdict, family = UNKNOWN, None
-        reason = f"the sampling rate, {rate:g} Hz, is too low for this model, which needs {2 * highest:g} Hz"
+    pooled = probabilities.mean(0, dtype=np.float64)
+    name, family = case.likeliest(model.classes, pooled)
+    needed = LOWEST_RATE if case.gated else 2 * (highest or 0)
+    finding: _Finding | None = None
+    if rate < 0.999 * needed:
+        cause = "to show bearing impacts" if case.gated else "for this model"
+        finding = UNKNOWN, f"the sampling rate, {rate:g} Hz, is too low {cause}; {needed:g} Hz is the least", None
+    elif case.gated:
+        finding = case.doubt(name, family)
+    if finding is None and facts["novelty"] > 1:
+        finding = UNKNOWN, f"the signal is unlike every class; the nearest is {name}", family
+    verdict, reason, family = finding or case.named(name, family)
 
-    evidence["band_hz"] = [round(float(edge)) for edge in survey.bands[family.band if family else 0]]
-    evidence["lines"] = family.lines if family else []
-    if family and verdict in FAULTS:
-        evidence["slip"] = round(family.order / float(fault_orders(orders)[FAULTS.index(verdict)]) - 1, 4)
-    return Diagnosis(recording.name, verdict, model.by_class(mean), {"reason": reason} | evidence)
-
-
-def _decide(
-    model: Model, name: str, family: Family | None, survey: Survey, known: Baseline, evidence: dict[str, Any]
-) -> tuple[str, str, Family | None]:
-    """The verdict, its reason and the lines to show, when the class ``name`` is the most probable."""
-    gated = needs_evidence(model)
-    if evidence["novelty"] > 1:
-        return UNKNOWN, f"the signal is unlike every class; the nearest is {name}", family
-    if family and family.convincing:
-        return name, f"impacts on {PARTS[name]} at order {family.order:.2f}: {family.describe()}", family
-    if name != NORMAL and not (gated and family):
-        return name, f"the signal is most like the examples of {name}", family
-
-    if gated:
-        other = strongest_family(survey)
-        mains = is_mains(survey, other)
-        if mains:
-            evidence["notes"].append(f"lines at {other.order * survey.hertz:.0f} Hz were put down to the mains")
-        elif other.convincing and not known.owns(survey, other):
-            evidence["unexplained_order"] = round(other.order, 3)
-            reason = (
-                f"a clear family of lines at order {other.order:.2f} ({other.order * survey.hertz:.1f} Hz) matches no "
-                "fault of this bearing; check the bearing and the speed, or look for another source"
-            )
-            return UNKNOWN, reason, other
-        if family:
-            return UNKNOWN, f"the signal is most like {name}, but its lines are too few or too brief to name it", family
-        impulsive = any(survey.kurtosis > kurtosis and survey.spread[0] > spread for kurtosis, spread in IMPULSIVE)
-        if impulsive and not mains and not known.surveys:
-            reason = f"the signal is impulsive (kurtosis {survey.kurtosis:.1f}), but matches no fault of this bearing"
-            return UNKNOWN, reason, None
-    if evidence.get("baseline_distance", 0) > 1:
-        return UNKNOWN, "the signal is far from the healthy baseline, but matches no fault of this bearing", None
-    return NORMAL, NO_DEFECT, None
+    votes = np.bincount(probabilities.argmax(1), minlength=len(model.classes))
+    if verdict == NORMAL and not baseline:
+        others = [
+            (count, label) for count, label in zip(votes, model.classes, strict=True) if count and label != NORMAL
+        ]
+        case.notes += [
+            f"{count} of {len(survey.x)} segments, taken alone, look like {label}" for count, label in others
+        ]
+    if family and family.convincing and verdict in FAULTS:
+        facts["slip"] = family.order / float(fault_orders(orders)[FAULTS.index(verdict)]) - 1
+    evidence = {
+        "reason": reason,
+        "band_hz": [round(float(edge)) for edge in survey.bands[family.band if family else 0]],
+        "lines": family.lines if family else [],
+        **{fact: round(value, 4) for fact, value in facts.items()},
+        "notes": case.notes,
+    }
+    explained = model.explain(survey.x, model.classes.index(name))
+    return Diagnosis(recording.name, verdict, model.by_class(pooled), explained | evidence)
