@@ -5,6 +5,7 @@ loss = source cross-entropy + alpha x target cross-entropy against pseudo labels
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,12 +15,13 @@ from flax import linen as nn
 from flax import struct
 from jax import Array
 
+from jfault.errors import InputError
 from jfault.methods.base import UNLABELLED, Problem, static
 from jfault.methods.classifier import Classifier, activations
 from jfault.nets.domain_cnn import DomainCNN
 from jfault.ops.augment import distort
 from jfault.ops.losses import cross_entropy, layer_weights
-from jfault.ops.mmd import Estimator, batch_mmd, class_mmd
+from jfault.ops.mmd import ESTIMATORS, Estimator, batch_mmd, class_mmd
 from jfault.ops.novelty import distances
 from jfault.training import loop
 from jfault.training.optimiser import adam_init, adam_step
@@ -80,8 +82,18 @@ def _net(config: Config, problem: Problem) -> nn.Module:
     return config.net or (problem.init.net if problem.init else DomainCNN(len(problem.classes)))
 
 
+def _check(config: Config, names: Collection[str]) -> None:
+    if config.batch % 2:
+        raise InputError(f"the setting batch must be even, not {config.batch}")
+    if config.estimator not in ESTIMATORS:
+        raise InputError(f"there is no estimator {config.estimator!r}; choose from {', '.join(ESTIMATORS)}")
+    if missing := set(config.layers) - set(names):
+        raise InputError(f"the network has no activation {missing.pop()!r}; choose layers from {', '.join(names)}")
+
+
 def _init(key: Array, config: Config, problem: Problem, previous: None) -> Carry:
     variables = problem.init.variables if problem.init else _net(config, problem).init(key, problem.source.x[:1])
+    _check(config, jax.eval_shape(_net(config, problem).apply, variables, problem.source.x[:1]))
     pooled = jnp.zeros((len(problem.target.x) if config.by_class else 0, len(problem.classes)), jnp.float32)
     return Carry(variables, adam_init(variables["params"]), pooled)
 
