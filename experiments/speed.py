@@ -1,7 +1,7 @@
 """jfault beside the fastest peers that do the same work at the same precision.
 
-With no options: the large size of each task but the sweep. --full: every task, at both sizes. Run it on an idle machine.
-The PyTorch peers need the bench extra: pip install ".[bench]"
+With no options: the large size of each task but the sweep. --full: every task, at both sizes. Run it on an idle
+machine. The PyTorch peers need the bench extra: pip install ".[bench]"
 """
 
 from __future__ import annotations

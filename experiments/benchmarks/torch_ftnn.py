@@ -18,7 +18,7 @@ torch.set_flush_denormal(True)
 
 
 def weights(params: Any) -> dict[str, Tensor]:
-    """Flax's weights in PyTorch's layouts. F1 is flattened time first, so that it is a view of a channels-last array."""
+    """Flax's weights in PyTorch's layouts. F1 is flattened time first, as a view of a channels-last array."""
     hidden = np.asarray(params["F2"]["kernel"])
     channels = len(params["C2"]["bias"])
     arrays = {f"{name}.bias": layer["bias"] for name, layer in params.items()} | {

@@ -44,12 +44,15 @@ class Conv1d(nn.Module):
         band = jnp.concatenate(shifted)
         # Either the input or the output is held ``reach`` times over: whichever has fewer rows.
         if rows < new_rows:
-            patches = jnp.concatenate([x[:, shift : shift + new_n].reshape(rows, -1) for shift in range(reach)])
-            y = (band @ patches).reshape(new_rows, new_n, *batch)
+            # Padded and added, because a CPU concatenates on one thread.
+            rest = [(0, 0)] * (x.ndim - 1)
+            blocks = [jnp.pad(x[:, i : i + new_n], [(i * rows, (reach - 1 - i) * rows), *rest]) for i in range(reach)]
+            y = (band @ sum(blocks[1:], blocks[0]).reshape(reach * rows, -1)).reshape(new_rows, new_n, *batch)
         else:
             parts = jnp.concatenate(jnp.split(band, reach, axis=1)) @ x.reshape(rows, -1)
             parts = parts.reshape(reach, new_rows, n, -1)
-            y = sum(parts[shift, :, shift : shift + new_n] for shift in range(reach)).reshape(new_rows, new_n, *batch)
+            blocks = [parts[i, :, i : i + new_n] for i in range(reach)]
+            y = sum(blocks[1:], blocks[0]).reshape(new_rows, new_n, *batch)
         if self.use_bias:
             bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
             y += jnp.tile(bias, self.phases).reshape(-1, *(1,) * (y.ndim - 1))
