@@ -42,7 +42,7 @@ def run(examples, tmp_path, monkeypatch, capsys):
     return command
 
 
-def test_the_demo_finds_every_fault_and_can_be_run_again(run):
+def test_the_demo_finds_the_faults_and_leaves_other_files_alone(run):
     Path("notes.txt").write_text("mine")
     done = run("demo --out .")
     assert done.status == 0

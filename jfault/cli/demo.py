@@ -11,7 +11,7 @@ import typer
 from jfault.cli import options, terminal
 from jfault.cli.diagnose import show
 
-PLANT_RUNS = ("normal", "leak", "hot_feed", "coolant_swings")
+SHORT_TRAINING = {"pretrain_steps": 100, "tune_steps": 150}
 
 
 def demo(
@@ -41,11 +41,12 @@ def demo(
 
     terminal.say()
     terminal.say("A simulated plant in a new operating mode, with few labelled rows of each fault", bold=True)
-    terminal.say("Each file is named after its true state. Faults begin at row 100.")
-    source, target, runs = plant / "source.csv", plant / "target.csv", [plant / "test" / f"{n}.csv" for n in PLANT_RUNS]
+    terminal.say("Each file is named after its true state. Faults begin at row 100. The demo shortens the training.")
+    source, target, runs = plant / "source.csv", plant / "target.csv", plant / "test"
     _command("train", "bncnn", "--source", source, "--target", target, "--out", "plant-model")
-    _command("diagnose", plant / "test", "--model", "plant-model", "--report", reports[1])
-    failed += show(train("bncnn", source, target), "bncnn", sources.entries(runs), report=reports[1])
+    _command("diagnose", runs, "--model", "plant-model", "--report", reports[1])
+    model = train("bncnn", source, target, settings=SHORT_TRAINING)
+    failed += show(model, "plant-model", sources.entries(runs), report=reports[1])
 
     terminal.say()
     terminal.say("Now try a recording of your own", bold=True)

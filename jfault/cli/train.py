@@ -135,8 +135,9 @@ def _run(training: Training, seed: int, out: Path) -> Model:
 
 
 def _check(training: Training, model: Model) -> None:
-    from jfault.model.transfer_check import RESULT, check_transfer
+    from jfault.model.transfer_check import check_transfer
 
+    terminal.say("Checking the transfer; --no-check skips this", err=True, dim=True)
     try:
         found = check_transfer(training, model)
     except JfaultError as error:
@@ -145,7 +146,7 @@ def _check(training: Training, model: Model) -> None:
     terminal.say()
     terminal.say(found.basis)
     if found.figures:
-        names = list(next(iter(found.figures.values()), [RESULT]))
+        names = list(next(iter(found.figures.values())))
         rows = [[measure, *(f"{row[name]:.0%}" for name in names)] for measure, row in found.figures.items()]
         terminal.table([["", *names], *rows], "<" + ">" * len(names))
     if found.doubts:
