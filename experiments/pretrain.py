@@ -11,8 +11,8 @@ from typing import Any
 
 import common
 import jax
+import jax.numpy as jnp
 import numpy as np
-import optax
 from flax import struct
 from jax import Array
 from pretrain_examples import CLASSES, simulate
@@ -29,6 +29,7 @@ from jfault.ops.losses import cross_entropy
 from jfault.report.plots import confusion, panels
 from jfault.report.results import Results
 from jfault.training.loop import Stage
+from jfault.training.optimiser import adam_init, adam_step
 from jfault.training.sweep import train
 
 NET = OrderNet(len(CLASSES), (len(FAULTS), CANDIDATES, CHARACTER))
@@ -47,14 +48,9 @@ class Config(struct.PyTreeNode):
     blur: float = 0.5
 
 
-def _optimiser(config: Config) -> Any:
-    schedule = optax.warmup_cosine_decay_schedule(0, 1, config.steps // 20, config.steps)
-    return optax.adamw(lambda step: config.learning_rate * schedule(step), weight_decay=config.decay)
-
-
 def _init(key: Array, config: Config, problem: Problem, previous: None) -> Any:
     variables = NET.init(key, problem.source.x[:1])
-    return variables, _optimiser(config).init(variables)
+    return variables, adam_init(variables)
 
 
 def _step(key: Array, index: Array, carry: Any, config: Config, problem: Problem) -> tuple[Any, Array]:
@@ -69,8 +65,10 @@ def _step(key: Array, index: Array, carry: Any, config: Config, problem: Problem
         return cross_entropy(out["logits"], problem.source.y[rows])
 
     value, gradients = jax.value_and_grad(loss)(variables)
-    updates, moments = _optimiser(config).update(gradients, moments, variables)
-    return (optax.apply_updates(variables, updates), moments), value
+    done = index.astype(jnp.float32) / config.steps
+    rate = config.learning_rate * jnp.minimum(20 * done, 1) * jnp.cos(jnp.pi / 2 * done) ** 2
+    shrunk = jax.tree.map(lambda weights: weights * (1 - rate * config.decay), variables)
+    return adam_step(shrunk, moments, gradients, rate), value
 
 
 def _finish(carry: Any, config: Config, problem: Problem) -> Classifier:

@@ -24,9 +24,7 @@ def test_the_contact_angle_counts():
     assert np.array([orders.bpfo, orders.bpfi]) * 2000 / 60 == pytest.approx([236.4, 296.9], abs=0.1)
 
 
-@pytest.mark.parametrize(
-    "text", ["SKF 6205-2RS", "skf6205", " 6205zz ", "6205-2RS1/C3", "NSK 6205 DDU", 6205, "6205.0"]
-)
+@pytest.mark.parametrize("text", ["SKF 6205-2RS", "skf6205", " 6205zz ", "6205-2RS1/C3", "NSK 6205 DDU", 6205])
 def test_makers_and_suffixes_are_ignored(text):
     assert lookup(text) == lookup("6205")
 

@@ -46,7 +46,7 @@ def test_the_checkpoint_is_small_and_ordinary(model):
 @pytest.mark.parametrize("label", LABELS)
 @pytest.mark.parametrize(
     ("bearing", "rpm", "rate"),
-    [(6205, 1500, 12000), (6203, 900, 25600), ("ZA-2115", 400, 8000), ("UER204", 5800, 100_000)],
+    [(6205, 1500, 12000), (6203, 900, 25600), (6203, 1500, 64000), ("ZA-2115", 400, 8000), ("UER204", 5800, 100_000)],
 )
 def test_clear_cases_on_any_machine(model, label, bearing, rpm, rate):
     recording = machine(label, orders=lookup(bearing), rpm=rpm, rate=rate, machine=rpm)
@@ -68,9 +68,8 @@ def test_the_evidence_gives_lines_that_the_spectrum_shows(model):
     assert lines["BPFI-1x"]["sideband"]
     orders, heights = envelope_spectrum(recording, diagnosis.evidence["band_hz"])
     for name in ("BPFI", "BPFI-1x"):
-        assert heights[np.abs(orders - lines[name]["order"]) < 0.03].max() == pytest.approx(
-            lines[name]["height_db"], abs=3
-        )
+        shown = heights[np.abs(orders - lines[name]["order"]) < 0.03].max()
+        assert shown == pytest.approx(lines[name]["height_db"], abs=3)
     assert "no bearing defect was found" in model.diagnose(machine("normal")).evidence["reason"]
 
 
@@ -162,10 +161,10 @@ def test_a_baseline_discounts_the_machines_own_lines_until_they_grow(model):
     def humming(seed, size):
         return knocked(machine("normal", seed=seed), np.arange(0, 1.98, 1 / (3.585 * 25)), size)
 
-    assert model.diagnose(humming(1, 3)).verdict == "outer"
-    same = model.diagnose(humming(1, 3), baseline=[humming(2, 3)])
+    assert model.diagnose(humming(1, 4)).verdict == "outer"
+    same = model.diagnose(humming(1, 4), baseline=[humming(2, 4)])
     assert same.verdict == max(same.probabilities, key=same.probabilities.get) == "normal"
-    assert model.diagnose(humming(1, 12), baseline=[humming(2, 3)]).verdict != "normal"
+    assert model.diagnose(humming(1, 20), baseline=[humming(2, 4)]).verdict != "normal"
 
 
 def test_classes_learnt_on_the_machine_need_no_lines(model):

@@ -148,10 +148,11 @@ def is_impulsive(survey: Survey) -> bool:
 
 
 def is_mains(survey: Survey, family: Family) -> bool:
-    """Whether a clear family repeats at a low multiple of the mains frequency."""
+    """Whether a clear family repeats at a low multiple of the mains frequency, with no sidebands of a bearing's."""
     multiples = np.outer(MAINS_HZ, [1, 2, 4, 6])
     near = np.abs(family.order * survey.hertz - multiples) < 0.0015 * multiples + 0.1
-    return bool(family.harmonics[:3].mean() >= CLEAR and near.any())
+    sidebands = sum(line["sideband"] and line["height_db"] >= CLEAR for line in family.lines)
+    return bool(family.harmonics[:3].mean() >= CLEAR and near.any() and sidebands < 3)
 
 
 def is_offshoot(survey: Survey, family: Family, parent: Family) -> bool:

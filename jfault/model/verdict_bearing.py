@@ -104,7 +104,7 @@ class _Case:
         where = f"order {other.order:.2f} ({other.order * survey.hertz:.1f} Hz)"
         mains, own = is_mains(survey, other), self.baseline.owns(survey, other)
         if family and family.convincing and (mains or own or not is_offshoot(survey, family, other)):
-            if is_mains(survey, family) and not any(line["sideband"] for line in family.lines):
+            if is_mains(survey, family):
                 reason = f"lines that fit {name} lie on a multiple of the mains frequency; record at another speed"
                 return UNKNOWN, reason, family
             return None
@@ -155,7 +155,7 @@ def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) 
     verdict, reason, family = finding or case.named(name, family)
 
     votes = np.bincount(probabilities.argmax(1), minlength=len(model.classes))
-    if verdict == NORMAL and not baseline:
+    if verdict == NORMAL and not case.notes:
         others = [
             (count, label) for count, label in zip(votes, model.classes, strict=True) if count and label != NORMAL
         ]
