@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jfault.data.facts import fold
 from jfault.data.recording import NORMAL, Recording
 from jfault.errors import InputError
 
@@ -26,9 +27,20 @@ def has_header(recording: Recording) -> bool:
     return recording.channels != tuple(str(i) for i in range(len(recording.channels)))
 
 
-def _counters(recording: Recording) -> set[str]:
-    steps = np.diff(recording.samples.astype(np.float64), axis=0)
-    return {name for name, step in zip(recording.channels, steps.T, strict=True) if (step == 1).all()}
+def places(recording: Recording, columns: Sequence[str]) -> dict[str, list[int]]:
+    """Where each of those columns is in the table. Case and spacing count only between names that differ in no more.
+
+    A table without a header is taken in the order given.
+    """
+    if not has_header(recording) and len(recording.channels) == len(columns):
+        return {name: [number] for number, name in enumerate(columns)}
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for number, name in enumerate(recording.channels):
+        exact.setdefault(name, []).append(number)
+        if name not in columns:
+            loose.setdefault(fold(name), []).append(number)
+    return {name: found for name in columns if (found := exact.get(name) or loose.get(fold(name)))}
 
 
 def shared_columns(own: Sequence[Recording], other: Sequence[Recording]) -> tuple[str, ...]:
@@ -39,37 +51,35 @@ def shared_columns(own: Sequence[Recording], other: Sequence[Recording]) -> tupl
     every = [*own, *other]
     named = [r for r in every if has_header(r)] or every
     order = min(next(r.channels for r in part if r in named) for part in (own, other) if set(part) & set(named))
-    shared = set(order)
-    for recording in named:
-        if shared.isdisjoint(recording.channels) or (
-            not has_header(recording) and len(recording.channels) != len(order)
-        ):
+    shared, counters = set(order), set(order)
+    for recording in every:
+        found = places(recording, order)
+        if shared.isdisjoint(found) or (not has_header(recording) and len(recording.channels) != len(order)):
             raise InputError(
                 f"{recording.name}: its columns ({listed(recording.channels)}) do not match those of the other tables "
                 f"({listed(order)}); give every table a header with the same names"
             )
-        shared &= set(recording.channels)
-    if dropped := sorted({name for r in named for name in r.channels} - shared):
+        shared &= set(found)
+        counters &= {name for name, at in found.items() if (np.diff(recording.samples[:, at[0]] * 1.0) == 1).all()}
+    kept = set(map(fold, shared))
+    if dropped := sorted({name for r in named for name in r.channels if fold(name) not in kept}):
         warnings.warn(f"left out, because not every table has them: {listed(dropped)}", stacklevel=1)
-    long = [r for r in named if len(r) >= 8]
-    counters = set.intersection(*map(_counters, long)) if long else set()
     return tuple(name for name in order if name in (shared - counters or shared))
 
 
 def values(recording: Recording, columns: Sequence[str]) -> np.ndarray:
-    """Those columns as float64, checked to be numbers. A table without a header is taken in the order given."""
+    """Those columns as float64, checked to be numbers."""
     if len(recording) == 0:
         raise InputError(f"{recording.name}: is empty, with no rows")
-    names = recording.channels if has_header(recording) or len(recording.channels) != len(columns) else tuple(columns)
-    place = {name: number for number, name in enumerate(names)}
-    if missing := [name for name in columns if name not in place]:
+    found = places(recording, columns)
+    if missing := [name for name in columns if name not in found]:
         raise InputError(
             f"{recording.name}: lacks {len(missing)} of the model's {len(columns)} columns: {listed(missing)} "
-            f"(it has {listed(names)})"
+            f"(it has {listed(recording.channels)})"
         )
-    if len(place) < len(names) and (twice := [name for name in columns if names.count(name) > 1]):
+    if twice := [name for name in found if len(found[name]) > 1 or columns.count(name) > 1]:
         raise InputError(f"{recording.name}: more than one column is named {listed(twice)}")
-    table = recording.samples[:, [place[name] for name in columns]].astype(np.float64)
+    table = recording.samples[:, [found[name][0] for name in columns]].astype(np.float64)
     if len(bad := np.argwhere(~np.isfinite(table))):
         raise InputError(
             f"{recording.name}: {len(bad)} cells are NaN, empty or infinite, the first in column {columns[bad[0, 1]]} "

@@ -75,7 +75,8 @@ def _notes(front_end: Rows, recording: Recording) -> list[str]:
     if not tables.has_header(recording):
         named = front_end.columns != recording.channels
         return [f"no header, so the columns were taken as {tables.listed(front_end.columns)}"] if named else []
-    unused = [name for name in recording.channels if name not in front_end.columns]
+    used = {at[0] for at in tables.places(recording, front_end.columns).values()}
+    unused = [name for number, name in enumerate(recording.channels) if number not in used]
     return [f"the model does not use {tables.listed(unused)}"] if unused else []
 
 

@@ -13,6 +13,7 @@ from jfault.nets.layers import Conv1d
 
 # The number of each layer that has variables. Layers 3, 6 and 10 are ELU, 7 flattens and 12 is the softmax.
 DEPTH = {"conv1": 1, "norm1": 2, "conv2": 4, "norm2": 5, "dense": 8, "norm3": 9, "head": 11}
+LAYERS = 12
 MOMENTUM = 0.9
 EPSILON = 1e-5
 # The mean square below which an example is not amplified further.
@@ -24,8 +25,35 @@ def elu(x: Array) -> Array:
     return jnp.where(x > 0, x, jnp.exp(jnp.minimum(x, 0)) - 1)
 
 
-class BatchNorm(nn.Module):
-    """Normalises each row of channels x values.
+@jax.custom_vjp
+def _normalised_elu(x: Array, mean: Array, inverse_spread: Array, scale: Array, bias: Array, own: Array) -> Array:
+    """``own`` is 1 if the mean and spread are those of ``x``, so that the gradient must pass through them, or else 0.
+
+    The gradient is written out because autodiff's takes twice as many passes over the activations.
+    """
+    return elu((x - mean[:, None]) * (scale * inverse_spread)[:, None] + bias[:, None])
+
+
+def _forward(x: Array, mean: Array, inverse_spread: Array, scale: Array, bias: Array, own: Array) -> tuple[Array, Any]:
+    y = _normalised_elu(x, mean, inverse_spread, scale, bias, own)
+    return y, (x, y, mean, inverse_spread, scale, own)
+
+
+def _backward(saved: Any, g: Array) -> tuple[Any, ...]:
+    x, y, mean, inverse_spread, scale, own = saved
+    g *= jnp.minimum(y, 0) + 1
+    for_bias = g.sum(1)
+    for_scale = ((g * x).sum(1) - mean * for_bias) * inverse_spread
+    slope, level = own * for_scale * inverse_spread / x.shape[1], own * for_bias / x.shape[1]
+    for_x = (scale * inverse_spread)[:, None] * (g - level[:, None] - (x - mean[:, None]) * slope[:, None])
+    return for_x, None, None, for_scale, for_bias, None
+
+
+_normalised_elu.defvjp(_forward, _backward)
+
+
+class NormElu(nn.Module):
+    """Batch normalisation of each row of channels x values, then ELU.
 
     ``learning`` may be traced, which ``nn.BatchNorm`` does not allow, so that one ``vmap`` covers every frozen depth.
     While it is false, or None, the running statistics are used and left exactly as they are.
@@ -37,13 +65,16 @@ class BatchNorm(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, x.shape[:1], jnp.float32)
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, x.shape[:1], jnp.float32)
         running_var = self.variable("batch_stats", "var", jnp.ones, x.shape[:1], jnp.float32)
-        mean, var = running_mean.value, running_var.value
+        mean, var, own = running_mean.value, running_var.value, jnp.float32(0)
         if learning is not None:
-            batch_mean, batch_var = x.mean(1), x.var(1)
+            values = jax.lax.stop_gradient(x)
+            batch_mean = values.mean(1)
+            batch_var = jnp.maximum((values * values).mean(1) - batch_mean**2, 0)
             running_mean.value = jnp.where(learning, MOMENTUM * mean + (1 - MOMENTUM) * batch_mean, mean)
             running_var.value = jnp.where(learning, MOMENTUM * var + (1 - MOMENTUM) * batch_var, var)
             mean, var = jnp.where(learning, batch_mean, mean), jnp.where(learning, batch_var, var)
-        return (x - mean[:, None]) * (scale * jax.lax.rsqrt(var + EPSILON))[:, None] + bias[:, None]
+            own = jnp.asarray(learning, jnp.float32)
+        return _normalised_elu(x, mean, jax.lax.rsqrt(var + EPSILON), scale, bias, own)
 
 
 def _positions(x: Array, stride: int) -> Float[Array, "batch positions channels"]:
@@ -65,7 +96,8 @@ class BNCNN(nn.Module):
         stride: how many neighbouring inputs make one position of the first convolution.
         hidden: the units of the first dense layer.
         batch_norm: without it, this is the plain CNN.
-        level: whether each example is first brought to one size, so that its pattern counts and not its strength.
+        level: whether each example is first brought to one size, which becomes one more channel, so that its
+            pattern counts for more than its strength.
     """
 
     classes: int
@@ -81,15 +113,16 @@ class BNCNN(nn.Module):
         """``frozen`` is None to evaluate, and in training the number of layers whose statistics must not move."""
 
         def activate(h: Array, name: str) -> Array:
-            if self.batch_norm:
-                learning = None if frozen is None else frozen < DEPTH[name]
-                h = BatchNorm(name=name)(h.reshape(len(h), -1), learning).reshape(h.shape)
-            return elu(h)
+            if not self.batch_norm:
+                return elu(h)
+            learning = None if frozen is None else frozen < DEPTH[name]
+            return NormElu(name=name)(h.reshape(len(h), -1), learning).reshape(h.shape)
 
         biased = not self.batch_norm  # Normalising would take a bias straight out again.
         h = _positions(x, self.stride).T
         if self.level:
-            h *= jax.lax.rsqrt((h * h).mean((0, 1)) + QUIET)
+            power = (h * h).mean((0, 1)) + QUIET
+            h = jnp.concatenate([h * jax.lax.rsqrt(power), jnp.broadcast_to(jnp.log(power) / 4, h[:1].shape)])
         width = min(self.width, (h.shape[1] + 1) // 2)
         h = activate(Conv1d(self.channels[0], width, use_bias=biased, name="conv1")(h), "norm1")
         h = activate(Conv1d(self.channels[1], width, use_bias=biased, name="conv2")(h), "norm2")

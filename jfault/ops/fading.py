@@ -25,6 +25,15 @@ def room_to_fade(x: Float[Array, "n variables features"], labels: Int[Array, " n
     return 1 - alike.any(1).astype(x.dtype)
 
 
+def unsettle(key: Array, healthy: Float[Array, "n variables features"], amount: Array) -> Array:
+    """Variation to add to examples: the healthy ones' own, with a random sign and size for each variable.
+
+    A record of normal operation understates how much a plant wanders. Without this a network knows each training run
+    by its small offsets, and takes any new offset for a fault.
+    """
+    return amount * jax.random.uniform(key, (*healthy.shape[:2], 1), healthy.dtype, -1, 1) * jnp.roll(healthy, 1, 0)
+
+
 def fade(
     key: Array,
     x: Float[Array, "n variables features"],

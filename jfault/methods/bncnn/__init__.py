@@ -7,4 +7,4 @@ from jfault.methods.bncnn.training import STAGES, fit, predict, score
 
 METHOD = Method("bncnn", STAGES, plan, without_transfer, score)
 
-__all__ = ["METHOD", "PAPER", "STAGES", "TUNED", "Config", "fit", "predict"]
+__all__ = ["METHOD", "PAPER", "STAGES", "TUNED", "Config", "fit", "plan", "predict", "score"]

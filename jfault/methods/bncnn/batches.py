@@ -12,7 +12,7 @@ from jfault.data.recording import NORMAL
 from jfault.methods.base import Problem
 from jfault.methods.bncnn.config import Config
 from jfault.ops.augment import distort
-from jfault.ops.fading import fade, room_to_fade
+from jfault.ops.fading import fade, room_to_fade, unsettle
 
 STRETCH, RIPPLE = 0.04, 0.2
 
@@ -76,7 +76,8 @@ def draw(key: Array, config: Config, problem: Problem, menu: Diet) -> tuple[Arra
     x, labels = _examples(problem, index), menu.labels[index]
     if config.augment == "plant":
         noise = jnp.where(menu.healthy[-1] > 0, _examples(problem, _pick(for_noise, menu.healthy, config.batch)), 0)
-        x = fade(for_distortion, x, noise, menu.strength[labels])
+        keys = jax.random.split(for_distortion)
+        x = fade(keys[0], x, noise, menu.strength[labels]) + unsettle(keys[1], noise, config.unrest)
     elif config.augment == "spectrum":
         x = distort(for_distortion, x, STRETCH * config.distortion, RIPPLE * config.distortion)
     return x, labels

@@ -20,13 +20,15 @@ class Config(struct.PyTreeNode):
         transferred: how many source examples of each class join the target's in fine-tuning.
         target_share: the least share of a class's draws that goes to the target's examples of it.
         normal_weight: how many times as often ``normal`` is drawn as each fault.
-        false_alarms: the largest share of the healthy training rows that may be taken for a fault; 1 sets no limit.
         confidence: the probability that an unlabelled example needs to be trained on as its predicted class.
         distortion: the strength of ``augment``; 0 leaves the examples as they are.
+        unrest: with the ``plant`` distortion, how much more than in its record normal operation may wander.
         net: a network with named activations; by default the paper's, or that of the state to start from.
         distance: by which the transferred examples are chosen: kl, euclidean, manhattan, chebyshev or cosine.
         augment: the kind of random distortion: none, plant (for ``dynamics``) or spectrum.
         per_row: whether examples are the consecutive rows of tables, and not the windows of one state of a machine.
+        limits: whether the state is a `Monitor`, which watches a plant's control limits.
+        inherit: whether the classes begin with those of the state to start from, whose territory is then kept.
         batch: examples in a step.
         pretrain_steps: on the source.
         tune_steps: on the target's labelled examples and the transferred ones.
@@ -41,13 +43,15 @@ class Config(struct.PyTreeNode):
     transferred: int = 34
     target_share: float = 0.0
     normal_weight: float = 1.0
-    false_alarms: float = 1.0
     confidence: float = 0.8
     distortion: float = 1.0
+    unrest: float = 1.0
     net: nn.Module | None = static(None)
     distance: str = static("kl")
     augment: str = static("none")
     per_row: bool = static(True)
+    limits: bool = static(False)
+    inherit: bool = static(False)
     batch: int = static(64)
     pretrain_steps: int = static(800)
     tune_steps: int = static(300)

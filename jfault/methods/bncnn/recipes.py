@@ -32,7 +32,6 @@ TUNED = Config(
     transferred=ALL,
     target_share=0.6,
     normal_weight=2.0,
-    false_alarms=0.02,
     distance="euclidean",
     pretrain_steps=400,
     tune_steps=600,
@@ -81,6 +80,9 @@ def fitted_to(config: Config, problem: Problem) -> Config:
     source, labelled, unlabelled = len(problem.source.x), (problem.target.y >= 0).any(), (problem.target.y < 0).any()
     if not source and not problem.init:
         config = config.replace(frozen=0, tune_steps=config.pretrain_steps + config.tune_steps)
+    if source and not labelled and config.transferred == ALL:
+        # Fine-tuning would rehearse the whole source, so pretraining takes over its steps.
+        config = config.replace(pretrain_steps=config.pretrain_steps + config.tune_steps)
     return config.replace(
         pretrain_steps=config.pretrain_steps if source else 0,
         tune_steps=config.tune_steps if labelled else 0,
@@ -110,7 +112,9 @@ def plan(request: Request) -> Plan:
     config = (TUNED if tuned else PAPER).replace(per_row=front_end.per_row)
     if tuned:
         config = config.replace(augment={"dynamics": "plant", "spectrum": "spectrum"}.get(front_end.name, "none"))
+        config = config.replace(limits=front_end.per_row)
     if init:
+        config = config.replace(inherit=classes[: len(init.classes)] == init.classes)
         problem = problem.replace(init=with_classes(init.state, init.classes, classes))
         if tuned and not (source and isinstance(problem.init.net, BNCNN)):
             config = config.replace(**GENTLE, learning_rate=GENTLE["tuning_rate"])
@@ -119,15 +123,28 @@ def plan(request: Request) -> Plan:
     return Plan(front_end, fitted_to(config, problem), problem)
 
 
-def without_transfer(plan: Plan) -> Plan | None:
-    """The same network on the target's labels alone or, if they are of fewer than two classes, on the source alone."""
+def _emptied(examples: Domain) -> Domain:
+    return jax.tree.map(lambda a: a[:0], examples)
+
+
+def source_only(plan: Plan) -> Plan:
+    """The same network, which sees no example of the target. The front end is still the target's."""
+    problem = plan.problem.replace(target=_emptied(plan.problem.target))
+    return Plan(plan.front_end, fitted_to(plan.config, problem), problem, {"baseline": "source-only"})
+
+
+def target_only(plan: Plan) -> Plan:
+    """The same network, trained from the start on the target alone."""
     config, problem = plan.config, plan.problem
-    if not len(problem.target.x) or not (len(problem.source.x) or problem.init):
-        return None
-    if len(np.unique(problem.target.y[problem.target.y >= 0])) < 2:
-        problem = problem.replace(target=jax.tree.map(lambda a: a[:0], problem.target))
-        return plan._replace(config=fitted_to(config, problem), problem=problem) if len(problem.source.x) else None
     if problem.init:
-        config = config.replace(net=problem.init.net, pretrain_steps=TUNED.pretrain_steps)
-    problem = problem.replace(source=jax.tree.map(lambda a: a[:0], problem.source), init=None)
-    return plan._replace(config=fitted_to(config, problem), problem=problem)
+        config = config.replace(net=problem.init.net, tuning_rate=max(config.tuning_rate, PAPER.tuning_rate))
+    problem = problem.replace(source=_emptied(problem.source), init=None)
+    return Plan(plan.front_end, fitted_to(config, problem), problem, {"baseline": "target-only"})
+
+
+def without_transfer(plan: Plan) -> Plan | None:
+    """`target_only` or, if the target's labels are of fewer than two classes, `source_only`."""
+    source, target = plan.problem.source, plan.problem.target
+    if len(np.unique(target.y[target.y >= 0])) >= 2:
+        return target_only(plan) if len(source.x) or plan.problem.init else None
+    return source_only(plan) if len(source.x) and len(target.x) else None

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
-from flax import linen as nn
 from jax import Array
 
 from jfault.methods.base import UNLABELLED, Problem
 from jfault.methods.bncnn.config import Config
-from jfault.methods.bncnn.state import calibrated
-from jfault.methods.classifier import activations
+from jfault.methods.classifier import Classifier, activations
 from jfault.ops.novelty import Territory
 
 NEIGHBOURS = 12
@@ -27,22 +23,23 @@ def pooled(values: Array, group: Array, reach: int) -> Array:
     return (totals[stop] - totals[start]) / (stop - start).astype(values.dtype)[:, None]
 
 
-def relabel(net: nn.Module, variables: Any, config: Config, problem: Problem) -> Array:
+def relabel(state: Classifier, config: Config, problem: Problem) -> Array:
     """The target's labels, with the gaps filled where a row's neighbours, or a recording's windows, agree.
 
     A network that has seen some classes on the target and one only elsewhere takes the machine for a mark of those
     classes. So a vibration recording that is unlike all the labelled ones chooses among the classes that have no label.
     """
     target, classes = problem.target, len(problem.classes)
-    logits, features = activations(net, calibrated(net, variables, config, problem), target.x, "logits", "features")
-    reach = NEIGHBOURS if config.per_row else len(target.x)
-    if not config.per_row:
-        labelled = jnp.zeros(classes, bool).at[jnp.where(target.y < 0, classes, target.y)].set(True, mode="drop")
+    if config.per_row:
+        p, novelty = state.predict(target.x)
+        p = pooled(jnp.where(novelty[:, None] > 1, 0, p), target.group, NEIGHBOURS)
+    else:
+        logits, features = activations(state.net, state.variables, target.x, "logits", "features")
+        labelled = (target.y[:, None] == jnp.arange(classes, dtype=target.y.dtype)).any(0)
         known = Territory.around(features, target.y, jnp.zeros(len(features), bool), classes)
         outside = (known.novelty(features) > 1).astype(jnp.float32)[:, None]
-        apart = (pooled(outside, target.group, reach) > 0.5) & labelled.any()
-        logits = jnp.where(apart & labelled, -1e4, logits)
-        logits = jnp.where(apart & labelled.all(), 0, logits)
-    p = pooled(jax.nn.softmax(logits), target.group, reach)
+        apart = (pooled(outside, target.group, len(features)) > 0.5) & labelled.any()
+        p = jnp.where(apart & labelled, 0, jax.nn.softmax(jnp.where(apart & labelled, -1e4, logits)))
+        p = pooled(p, target.group, len(features))
     guess = jnp.where(p.max(1) > jnp.asarray(config.confidence, jnp.float32), p.argmax(1), UNLABELLED)
     return jnp.where(target.y < 0, guess.astype(target.y.dtype), target.y)

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from flax import linen as nn
 from jax import Array
 
@@ -22,9 +21,10 @@ from jfault.methods.bncnn.config import Config
 from jfault.methods.bncnn.relabel import relabel
 from jfault.methods.bncnn.state import conclude
 from jfault.methods.classifier import Classifier, activations
-from jfault.nets.bncnn import BNCNN, DEPTH
+from jfault.nets.bncnn import BNCNN, DEPTH, LAYERS
 from jfault.ops.sample_transfer import nearest
 from jfault.training import loop
+from jfault.training.optimiser import adam_init, adam_step
 
 WARM_UP_STEPS = 20
 
@@ -47,7 +47,7 @@ def _depth(name: str, layer: Any) -> int:
 
 
 def _carry(variables: Any, menu: Diet) -> Carry:
-    return Carry(variables, optax.scale_by_adam().init(variables["params"]), menu)
+    return Carry(variables, adam_init(variables["params"]), menu)
 
 
 def _begin_pretraining(key: Array, config: Config, problem: Problem, previous: None) -> Carry:
@@ -73,7 +73,7 @@ def _begin_tuning(key: Array, config: Config, problem: Problem, previous: Carry)
 def _begin_relabelled(key: Array, config: Config, problem: Problem, previous: Carry) -> Carry:
     if not config.relabel_steps:
         return previous
-    labels = relabel(network(config, problem), previous.variables, config, problem)
+    labels = relabel(_finish(previous, config, problem), config, problem)
     return _carry(previous.variables, _with_transferred(config, problem, labels))
 
 
@@ -83,6 +83,12 @@ def _cross_entropy(logits: Array, labels: Array, smoothing: float, present: Arra
     targets = jax.nn.one_hot(labels, len(present), dtype=jnp.float32)
     targets += jnp.asarray(smoothing, jnp.float32) * (even - targets)
     return -(targets * jax.nn.log_softmax(jnp.where(present, logits, -1e9))).sum(1).mean()
+
+
+def schedule(index: Any, steps: int) -> Array:
+    """The share of the full learning rate at a step."""
+    done = jnp.asarray(index, jnp.float32)
+    return jnp.minimum((done + 1) / WARM_UP_STEPS, 1) * (1 - done / max(steps, 1))
 
 
 def _step(
@@ -95,7 +101,8 @@ def _step(
     problem: Problem,
 ) -> tuple[Carry, Array]:
     net, old = network(config, problem), carry.variables["params"]
-    frozen = jnp.asarray(config.frozen if tuning else 0, jnp.int32)
+    # A stage that has been given steps but has no examples changes nothing.
+    frozen = jnp.where(carry.diet.present.any(), jnp.asarray(config.frozen if tuning else 0, jnp.int32), LAYERS)
     x, labels = draw(key, config, problem, carry.diet)
 
     def objective(params: Any) -> tuple[Array, Any]:
@@ -108,17 +115,16 @@ def _step(
         return _cross_entropy(acts["logits"], labels, config.smoothing, carry.diet.present), statistics
 
     (loss, statistics), gradient = jax.value_and_grad(objective, has_aux=True)(old)
-    direction, moments = optax.scale_by_adam().update(gradient, carry.moments)
-    done = index.astype(jnp.float32)
     rate = jnp.asarray(config.tuning_rate if tuning else config.learning_rate, jnp.float32)
-    rate *= jnp.minimum((done + 1) / WARM_UP_STEPS, 1) * (1 - done / max(steps(config), 1))
+    rate *= schedule(index, steps(config))
+    new, moments = adam_step(old, carry.moments, gradient, rate)
 
-    def moved(depth: int, weights: Array, change: Array) -> Array:
-        if weights.ndim > 1:
-            change += jnp.asarray(config.weight_decay, jnp.float32) * weights
-        return jnp.where(frozen < depth, weights - rate * change, weights)
+    def moved(depth: int, before: Array, after: Array) -> Array:
+        if before.ndim > 1:
+            after -= rate * jnp.asarray(config.weight_decay, jnp.float32) * before
+        return jnp.where(frozen < depth, after, before)
 
-    params = {name: jax.tree.map(partial(moved, _depth(name, old[name])), old[name], direction[name]) for name in old}
+    params = {name: jax.tree.map(partial(moved, _depth(name, old[name])), old[name], new[name]) for name in old}
     return Carry(carry.variables | dict(statistics) | {"params": params}, moments, carry.diet), loss
 
 

@@ -1,0 +1,75 @@
+"""The Tennessee Eastman tasks of ``bncnn_tep.py``: from operating mode 3 to mode 1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from jfault import Recording
+from jfault.data.recording import NORMAL
+from jfault.datasets import tep
+from jfault.frontends.tables import normal_parts
+from jfault.methods import bncnn
+from jfault.methods.base import UNLABELLED, Domain, Plan, Request, domain
+
+# The paper leaves out the three faults that hardly show in the data.
+FAULTS = tuple(fault for fault in range(1, 21) if fault not in (3, 9, 15))
+RUNS = 3
+FEW = 34
+
+
+def _rows(recording: Recording, rows: np.ndarray) -> Recording:
+    return recording.replace(samples=recording.samples[tep.ONSET + rows], onset=None)
+
+
+def paper(target_file: Path, faults: Sequence[int], seed: int) -> tuple[Plan, Domain, Domain]:
+    """The paper's protocol: faulty rows only, all drawn at random from one run. Also the two domains' test rows."""
+    rng = np.random.default_rng(seed)
+
+    def split(recordings: list[Recording], most: int, share: float) -> tuple[list[Recording], list[Recording]]:
+        drawn = [(r, rng.permutation(len(r) - tep.ONSET)[:most]) for r in recordings]
+        cuts = [(r, rows, round(share * len(rows))) for r, rows in drawn]
+        return [_rows(r, rows[:at]) for r, rows, at in cuts], [_rows(r, rows[at:]) for r, rows, at in cuts]
+
+    source, source_test = split(tep.mode(3, faults, [0]), 10 * FEW, 0.8)
+    target, test = split(tep.read_runs(target_file, faults, [seed % RUNS]), 2 * FEW, 0.5)
+    plan = bncnn.plan(Request(source, target, "paper"))
+    classes = plan.problem.classes
+    return plan, domain(plan.front_end.fit(source, target), source_test, classes), domain(plan.front_end, test, classes)
+
+
+class OtherRuns:
+    """Labels from one run of each fault on the target, and a test on the two other runs."""
+
+    def __init__(self, target_file: Path, faults: Sequence[int], run: int) -> None:
+        self.source = tep.mode(3, [0, *faults])
+        self.train = tep.read_runs(target_file, [0, *faults], [run])
+        self.others = tep.read_runs(target_file, [0, *faults], [other for other in range(RUNS) if other != run])
+
+    @cached_property
+    def unlabelled(self) -> Plan:
+        """The plan when the target is only its normal operation: the normal run, and the rows before each onset."""
+        healthy = [r.replace(label=NORMAL, onset=None) for r in normal_parts(self.train)]
+        return bncnn.plan(Request(self.source, healthy))
+
+    @cached_property
+    def test(self) -> Domain:
+        return domain(self.unlabelled.front_end, self.others, self.unlabelled.problem.classes)
+
+    def plan(self, task: str, seed: int) -> Plan:
+        """Normal operation and the task's labelled rows, each with its own past. The run's other rows are left out."""
+        plan, rng = self.unlabelled, np.random.default_rng(seed)
+        kind, count = task.split("/")
+        whole = domain(plan.front_end, self.train, plan.problem.classes)
+        chosen = [np.flatnonzero(whole.y == 0)]
+        for label in range(1, len(plan.problem.classes)):
+            rows = np.flatnonzero(whole.y == label)
+            chosen.append((rows if kind == "first-rows" else rng.permutation(rows))[: int(count)])
+        rows = np.concatenate(chosen)
+        # Empty, unlabelled rows give every task one shape, and so one compilation.
+        spare = (0, (FEW - int(count)) * (len(chosen) - 1))
+        x, y = np.pad(whole.x[rows], (spare, (0, 0), (0, 0))), np.pad(whole.y[rows], spare, constant_values=UNLABELLED)
+        return plan._replace(problem=plan.problem.replace(target=Domain(x, y, np.zeros_like(y))))
