@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -62,36 +62,66 @@ def needs_evidence(model: Model) -> bool:
 
 @dataclass
 class _Case:
-    """One recording under judgement. ``facts`` and ``notes`` grow into its evidence."""
+    """One recording under judgement. ``facts`` and ``notes`` grow into its evidence.
 
+    A model with its own class names says in ``info["parts"]`` which of FAULTS each class shows the lines of. Its
+    ``explain`` may add that the signal is ``familiar`` from labelled recordings of this machine, which lifts every
+    doubt, or that the class does not have to show lines (``needs_lines``).
+
+    Attributes:
+        part: which of FAULTS the lines of the likeliest class belong to.
+        explained: the model's own account of that class.
+    """
+
+    model: Model
     survey: Survey
     orders: Orders
-    baseline: Baseline
-    gated: bool
     facts: dict[str, Any]
-    notes: list[str]
+    baseline: Baseline = field(default_factory=lambda: Baseline([]))
+    notes: list[str] = field(default_factory=list)
+    part: str = ""
+    explained: dict[str, Any] = field(default_factory=dict)
 
-    def likeliest(self, classes: Sequence[str], probabilities: np.ndarray) -> tuple[str, Family | None]:
+    @property
+    def gated(self) -> bool:
+        return needs_evidence(self.model) and not self.explained.get("familiar")
+
+    @property
+    def needs_lines(self) -> bool:
+        return self.gated and self.explained.get("needs_lines", True)
+
+    def likeliest(self, probabilities: np.ndarray) -> tuple[str, Family | None]:
         """The most probable class and its lines. A fault whose lines have another cause gives its share to normal."""
+        classes = self.model.classes
         while True:
             number = int(probabilities.argmax())
             name = classes[number]
-            family = fault_family(self.survey, name, self.orders) if name in FAULTS else None
-            if family is None or NORMAL not in classes:
-                return name, family
-            if self.baseline.owns(self.survey, family):
-                self.notes.append(f"lines at order {family.order:.2f} are as strong in the baseline, so do not count")
-            elif self.gated and name != "ball" and not self.baseline.surveys and is_faint(self.survey, family):
-                self.notes.append(f"faint lines at order {family.order:.2f} fit {name}; sound bearings have them too")
-            elif not (self.gated and name == "ball" and is_mains(self.survey, family)):
+            parts = self.model.info.get("parts", {}).get(name, [name])
+            found = {part: fault_family(self.survey, part, self.orders) for part in parts if part in FAULTS}
+            self.part = max(found, key=lambda part: (found[part].convincing, found[part].harmonics.mean()), default="")
+            self.explained = self.model.explain(self.survey.x, number)
+            family = found.get(self.part)
+            if family is None or name == NORMAL or NORMAL not in classes or not self.discounts(family):
                 return name, family
             probabilities[classes.index(NORMAL)] += probabilities[number]
             probabilities[number] = 0
 
+    def discounts(self, family: Family) -> bool:
+        """Whether a sound machine would show these lines too."""
+        if self.baseline.owns(self.survey, family):
+            self.notes.append(f"lines at order {family.order:.2f} are as strong in the baseline, so do not count")
+            return True
+        if self.part == "ball":
+            return self.gated and is_mains(self.survey, family)
+        faint = self.needs_lines and not self.baseline.surveys and is_faint(self.survey, family)
+        if faint:
+            self.notes.append(f"faint lines at order {family.order:.2f} fit {self.part}; sound bearings have them too")
+        return faint
+
     def named(self, name: str, family: Family | None) -> _Finding:
         """The class stands."""
         if family and family.convincing:
-            return name, f"impacts on {PARTS[name]} at order {family.order:.2f}: {family.describe()}", family
+            return name, f"impacts on {PARTS[self.part]} at order {family.order:.2f}: {family.describe()}", family
         if name != NORMAL:
             return name, f"the signal is most like the examples of {name}", family
         if self.facts.get("baseline_distance", 0) > 1:
@@ -116,11 +146,11 @@ class _Case:
             return UNKNOWN, f"a clear family of lines at {where} matches no fault of this bearing; {advice}", other
         elif other.harmonics.mean() >= UNEXPLAINED_IF_IMPULSIVE and not own:
             self.notes.append(f"lines at {where} match no fault of this bearing; check that it is the right one")
-        if family:
+        if family and self.needs_lines:
             return UNKNOWN, f"the signal is most like {name}, but its lines are too few or too brief to name it", family
         if name == NORMAL and is_impulsive(survey) and not mains and not self.baseline.surveys:
-            reason = f"the signal is impulsive (kurtosis {survey.kurtosis:.1f}), but matches no fault of this bearing"
-            return UNKNOWN, reason, None
+            typical = f"typical kurtosis {survey.kurtosis:.1f}"
+            return UNKNOWN, f"the signal is impulsive ({typical}), but matches no fault of this bearing", None
         return None
 
 
@@ -131,7 +161,7 @@ def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) 
     survey = Survey.of(recording, highest)
     probabilities, novelty = model.predict(survey.x)
     facts = {"segments": len(survey.x), "kurtosis": survey.kurtosis, "novelty": float(np.median(novelty))}
-    case = _Case(survey, orders, Baseline([]), needs_evidence(model), facts, [])
+    case = _Case(model, survey, orders, facts)
     if clipped := clipped_share(recording.samples[:, 0]):
         facts["clipped"] = clipped
         case.notes.append(f"clipping: {clipped:.1%} of the samples are clipped, which can hide or mimic impacts")
@@ -142,7 +172,7 @@ def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) 
         facts["baseline_distance"] = case.baseline.distance(alike)
 
     pooled = probabilities.mean(0, dtype=np.float64)
-    name, family = case.likeliest(model.classes, pooled)
+    name, family = case.likeliest(pooled)
     needed = LOWEST_RATE if case.gated else 2 * (highest or 0)
     finding: _Finding | None = None
     if rate < 0.999 * needed:
@@ -156,14 +186,11 @@ def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) 
 
     votes = np.bincount(probabilities.argmax(1), minlength=len(model.classes))
     if verdict == NORMAL and not case.notes:
-        others = [
-            (count, label) for count, label in zip(votes, model.classes, strict=True) if count and label != NORMAL
-        ]
-        case.notes += [
-            f"{count} of {len(survey.x)} segments, taken alone, look like {label}" for count, label in others
-        ]
-    if family and family.convincing and verdict in FAULTS:
-        facts["slip"] = family.order / float(fault_orders(orders)[FAULTS.index(verdict)]) - 1
+        for count, label in zip(votes, model.classes, strict=True):
+            if count and label != NORMAL:
+                case.notes.append(f"{count} of {len(survey.x)} segments, taken alone, look like {label}")
+    if family and family.convincing and verdict == name:
+        facts["slip"] = family.order / float(fault_orders(orders)[FAULTS.index(case.part)]) - 1
     evidence = {
         "reason": reason,
         "band_hz": [round(float(edge)) for edge in survey.bands[family.band if family else 0]],
@@ -171,5 +198,4 @@ def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) 
         **{fact: round(value, 4) for fact, value in facts.items()},
         "notes": case.notes,
     }
-    explained = model.explain(survey.x, model.classes.index(name))
-    return Diagnosis(recording.name, verdict, model.by_class(pooled), explained | evidence)
+    return Diagnosis(recording.name, verdict, model.by_class(pooled), case.explained | evidence)
