@@ -1,7 +1,7 @@
 """Diagnosis from a small library of references: DenseNet-201, global average pooling and fuzzy clustering.
 
 Tasks (references and test windows never share a stretch of a recording):
-  same-load        seven CWRU classes at 0 HP: 20 references a class from the first half, 15 test windows from the second
+  same-load        seven CWRU classes at 0 HP: 20 references a class from the first half, 15 tests from the second
   cross-load/0     the same references; 20 test windows of each of the six faults at 2 HP
   cross-load/15    with 15 more references of each fault from the first half at 2 HP
   uestc, mfpt      one recording a class as the library; the test recordings have other speeds, or other loads
@@ -131,7 +131,7 @@ class Bench:
         return jax.tree.map(lambda leaf: leaf[np.sort(np.concatenate(rows))], pool)
 
     def fit(self, seed: int, left_out: int = UNLABELLED) -> Any:
-        """The fitted method. The class that is left out keeps its place but loses its label, so shapes stay the same."""
+        """The fitted method. A class that is left out only loses its label, so shapes stay the same."""
         draws = [d._replace(each=5) if self.method == "fuzzy-tuned-5" else d for d in self.references]
         *source, target = (self.windows(draw, seed) for draw in draws)
         target = target.replace(y=np.where(target.y == left_out, UNLABELLED, target.y))

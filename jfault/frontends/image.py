@@ -12,7 +12,7 @@ from jfault.frontends.windows import Raw
 
 
 def draw(windows: np.ndarray, size: int) -> np.ndarray:
-    """Line plots, windows x size x size: 0 for paper and 1 for ink. Each is scaled to its own peak, about a centre line.
+    """Line plots, windows x size x size: 0 for paper and 1 for ink. Each is centred, and scaled to its own peak.
 
     A line through consecutive samples inks each column of pixels from its lowest to its highest point there. The two
     ends of that stroke are shaded by how much of their pixel they cover.

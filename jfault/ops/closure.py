@@ -59,8 +59,8 @@ def _range_minima(levels: Float[Array, " m"]) -> Float[Array, "m m"]:
 def _fill(order: Int[Array, " n"], levels: Float[Array, " n"], diagonal: Float[Array, " n"]) -> Float[Array, "n n"]:
     """The range minima of ``levels`` in the items' own order, written in one pass.
 
-    The visiting order is cut into blocks. A range between two blocks is the rest of the first block, the stretch between
-    them and the start of the second, all of which come from small tables.
+    The visiting order is cut into blocks. A range between two blocks is the rest of the first block, the stretch
+    between them and the start of the second, all of which come from small tables.
     """
     n = len(order)
     spare = -n % _BLOCK

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -19,8 +21,23 @@ from jfault.nets.densenet import Tail, Trunk
 from jfault.nets.densenet_weights import MEAN, SPREAD, Weights
 
 # The trunk is compiled for one batch size. On a CPU, a small batch keeps its activations in the cache.
-CPU_BATCH = 4
+CPU_BATCH = 2
 ACCELERATOR_BATCH = 32
+
+
+def over_images(function: Callable[[np.ndarray], Array], images: np.ndarray) -> np.ndarray:
+    """A compiled network's result for any number of images.
+
+    Two batches are in flight at a time, so that one's matrix products fill the gaps in the other's.
+    """
+    size = CPU_BATCH if jax.default_backend() == "cpu" else ACCELERATOR_BATCH
+    padded = np.pad(images, [(0, -len(images) % size)] + [(0, 0)] * (images.ndim - 1))
+    batches = padded.reshape(-1, size, *images.shape[1:])
+    # The first call compiles, and two threads would each do that.
+    first = function(batches[0])
+    with ThreadPoolExecutor(2) as pool:
+        rest = list(pool.map(lambda batch: np.asarray(function(batch)), batches[1:]))
+    return np.concatenate([first, *rest])[: len(images)]
 
 
 @partial(jax.jit, static_argnums=0)
@@ -37,11 +54,7 @@ class TrunkMaps(Image):
 
     def __call__(self, recording: Recording) -> np.ndarray:
         params = self.weights.load()["trunk"]
-        images = super().__call__(recording)
-        size = CPU_BATCH if jax.default_backend() == "cpu" else ACCELERATOR_BATCH
-        padded = np.pad(images, ((0, -len(images) % size), (0, 0), (0, 0)))
-        batches = padded.reshape(-1, size, *images.shape[1:])
-        return np.concatenate([_trunk(self.weights.blocks, params, batch) for batch in batches])[: len(images)]
+        return over_images(partial(_trunk, self.weights.blocks, params), super().__call__(recording))
 
 
 class TunedTail(struct.PyTreeNode):
