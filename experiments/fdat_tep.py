@@ -16,7 +16,7 @@ import argparse
 import itertools
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -31,6 +31,7 @@ from jfault.datasets import simulated_plant, tep, tep_descriptions
 from jfault.methods import fdat
 from jfault.methods.base import Plan, Prediction, Problem, Request, domain
 from jfault.methods.fdat import baselines, external
+from jfault.methods.fdat.recipes import with_normal_held_out
 from jfault.methods.fdat.rules import present
 from jfault.progress import progress_bar
 from jfault.report import plots
@@ -62,7 +63,7 @@ def load(simulated: bool) -> Plant:
         groups = [[tep.label(fault) for fault in faults] for faults in tep_descriptions.GROUPS.values()]
         runs = tep.classic(range(16)), tep.classic(range(16), test=True)
         return Plant(*runs, tep_descriptions.DESCRIPTIONS, dict(zip(GROUPS, groups, strict=True)))
-    groups = [list(simulated_plant.FAULTS[first::3][:2]) + [simulated_plant.FAULTS[first + 1]] for first in range(5)]
+    groups = [[simulated_plant.FAULTS[(first + step) % 8] for step in (0, 3, 5)] for first in range(5)]
     runs = simulated_plant.runs(onset=0), simulated_plant.runs(seed=1)
     return Plant(*runs, read_descriptions(simulated_plant.DESCRIPTIONS), dict(zip(GROUPS, groups, strict=True)))
 
@@ -84,8 +85,9 @@ def _examples(plant: Plant, recipe: str) -> Plan:
     plan = planned(plant, recipe, plant.descriptions.faults)
     if recipe == "paper":
         return plan
-    front_end = plan.front_end.fit([r for r in plant.train if r.label == NORMAL], ())
-    source = domain(front_end, plant.train, plan.problem.classes)
+    normal = [r for r in plant.train if r.label == NORMAL]
+    front_end = plan.front_end.fit(normal, ())
+    source = with_normal_held_out(domain(front_end, plant.train, plan.problem.classes), front_end, normal)
     return plan._replace(front_end=front_end, problem=plan.problem.replace(source=source))
 
 
@@ -108,10 +110,10 @@ def fit_predict(method: str, among: str, seed: int, problem: Problem, x: np.ndar
     if method in EXTERNAL:
         learners = external.fit(EXTERNAL[method](seed), fdat.PAPER.replace(among=among), problem)
         return learners.predict(x), learners.log_odds(x)
-    stages, config = fdat.STAGES, (fdat.TUNED if method == "fdat-tuned" else fdat.PAPER)
-    chosen = (baselines.STAGES, baselines.Config(method)) if method in baselines.NAMES else (stages, config)
+    stages = baselines.STAGES if method in baselines.NAMES else fdat.STAGES
+    config: Any = {"fdat": fdat.PAPER, "fdat-tuned": fdat.TUNED}.get(method) or baselines.Config(method)
     with loop.precision_of(problem):
-        return jax.device_get(_fit_predict(chosen[0], seed, chosen[1].replace(among=among), problem, x))
+        return jax.device_get(_fit_predict(stages, seed, config.replace(among=among), problem, x))
 
 
 def zero_shot(plant: Plant, method: str, unseen: Faults, seed: int) -> dict[str, Any]:
@@ -178,12 +180,13 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
     tasks, methods = common.tasks(args, TASKS, TASKS), common.methods(args, METHODS)
     plant = load(args.simulated)
     quick = {"all-triples": ("fdat", "fdat-tuned"), "generalised": [name for name in METHODS if name not in EXTERNAL]}
+    others = {"all-triples": all_triples, "generalised": generalised}
     for task, method in itertools.product(tasks, methods):
         if not (args.full or args.method or method in quick.get(task, METHODS)):
             continue
-        run: Callable[[int], dict[str, Any]] = (
-            partial({"all-triples": all_triples, "generalised": generalised}[task], plant, method)
-            if task not in GROUPS
+        run = (
+            partial(others[task], plant, method)
+            if task in others
             else partial(zero_shot, plant, method, plant.groups[task])
         )
         runs = [run(seed) for seed in range(args.seeds)] if method in SEEDED else [run(0)] * args.seeds

@@ -124,7 +124,7 @@ def from_table(
 ) -> Descriptions:
     """Encode a table that has a row per fault.
 
-    The faults are named by the column that holds the most ``labels``; among equals, by one headed ``fault`` or the like,
+    The faults are named by the column that holds the most ``labels``; among equals, by one headed ``fault`` or so,
     or else the first. ``known`` are attributes from before, whose worded columns stay worded.
     """
     headers = [_tidy(name) for name in header]
@@ -143,7 +143,8 @@ def from_table(
         raise InputError(f"row {columns[naming].index('') + 1} of the descriptions does not name its fault")
     others = [i for i in range(len(headers)) if i != naming and (headers[i] or any(columns[i]))]
     encoded: dict[str, list[bool]] = {}
-    for i in [i for i in others if _key(headers[i]) not in _NAMING + _REMARKS] or others:
+    ignored = [_REMARKS + (_NAMING if len(set(column)) == len(rows) else ()) for column in columns]
+    for i in [i for i in others if _key(headers[i]) not in ignored[i]] or others:
         if not headers[i] or headers.count(headers[i]) > 1:
             raise InputError(f"column {i + 1} of the descriptions needs a header of its own, not {headers[i]!r}")
         encoded |= _encoded(headers[i], columns[i], known)
@@ -168,9 +169,9 @@ def read_descriptions(source: Any, labels: Sequence[str] = (), known: Sequence[s
         header = list(dict.fromkeys(name for row in source.values() for name in row))
         table = [[fault, *map(row.get, header)] for fault, row in source.items()]
         source = from_table(["fault", *header], table, labels, known)
-    elif hasattr(source, "reset_index"):
-        frame = source.reset_index(drop=source.index.name is None and source.index.dtype.kind == "i")
-        source = from_table(list(frame.columns), frame.astype(object).to_numpy().tolist(), labels, known)
+    elif hasattr(source, "itertuples"):
+        cells = source.astype(object).where(source.notna(), None).itertuples()
+        source = from_table([source.index.name or "id", *source.columns], list(cells), labels, known)
     elif not isinstance(source, Descriptions):
         raise InputError("the descriptions must be a table's path, a DataFrame, or {fault: {header: value}}")
     named = source.named_as(labels)

@@ -14,13 +14,16 @@ from jfault.frontends.rows import Rows
 
 # A row may lie this many standard deviations from the median of the last five, so one wild reading is no symptom.
 SPIKE = 4.0
-# In the long span a row with a reading beyond ACTIVE counts up to EMPHASIS times, so the time before a fault fades.
-ACTIVE, EMPHASIS = 3.0, 50.0
+# In the long span a row counts up to EMPHASIS times if a reading lies beyond ACTIVE standard deviations, or a recent
+# level or spread beyond LASTING. So the time before a fault fades, and a step does not pass for a spread.
+ACTIVE, LASTING, EMPHASIS = 3.0, 1.5, 1000.0
 # Every span starts with this many rows of zeros, which keep the first few rows of a table from looking abnormal.
 CALM_ROWS = 4
 # The least usual level, spread and roughness in each span: a plant wanders further than one record of it shows.
 LEAST_USUAL = np.array([[0.5, 1.0], [0.2, 0.2], [0.1, 0.1]])
 RIDGE = 0.05
+# A long table is taken this many rows at a time, to save memory.
+BLOCK = 2048
 
 
 def _lagged(z: np.ndarray, rows: int = 1) -> np.ndarray:
@@ -50,7 +53,7 @@ def _statistics(z: np.ndarray, weights: np.ndarray, span: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Symptoms(Rows):
-    """Rows x channels x (level, spread, roughness) x spans, each in multiples of its usual size. None looks ahead.
+    """Rows x channels x (level, spread, roughness, stillness) x spans, in multiples of the usual. None looks ahead.
 
     Each variable gives two channels: itself, and the part of it that the other variables and the row before do not
     explain in normal operation. The second points to where a fault enters, not to everything that it disturbs.
@@ -84,17 +87,27 @@ class Symptoms(Rows):
         return replace(fitted, usual=np.maximum(usual, LEAST_USUAL))
 
     def _calm(self, recordings: Sequence[Recording]) -> list[np.ndarray]:
-        """Normal operation or, failing that, the calmest third of the tables with their shift and excess taken out."""
+        """Normal operation or, failing that, the most ordinary third of the tables, each standardised on its own."""
         if tables.knows_normal(recordings):
             return [_despiked(self.deviations(r)) for r in tables.normal_parts(recordings)]
-        every = sorted((self.deviations(r) for r in recordings), key=lambda z: np.log1p(z.std(0)).mean())
-        return [(z - z.mean(0)) / np.maximum(z.std(0), 1) for z in every[: -(-len(every) // 3)]]
+        every = sorted((self.deviations(r) for r in recordings), key=lambda z: np.abs(np.log(z.std(0) + 0.01)).mean())
+        return [(z - z.mean(0)) / np.maximum(z.std(0), 0.5) for z in every[: -(-len(every) // 3)]]
 
     def _symptoms(self, z: np.ndarray) -> np.ndarray:
         channels = _despiked(np.hstack([z, np.hstack([z, _lagged(z)]) @ self.unexplained]))
-        activity = np.sum(np.maximum(np.abs(channels) / ACTIVE - 1, 0) ** 2, axis=1, keepdims=True)
-        weights = np.ones_like(activity), 1 + (EMPHASIS - 1) * np.minimum(activity / 4, 1)
-        return np.stack([_statistics(channels, *pair) for pair in zip(weights, self.spans, strict=True)], axis=-1)
+        short = _statistics(channels, np.ones((len(z), 1)), self.spans[0])
+        excess = np.maximum(np.maximum(np.abs(channels) / ACTIVE, np.abs(short[..., :2]).max(2) / LASTING) - 1, 0)
+        weights = 1 + (EMPHASIS - 1) * np.minimum(np.sum(excess**2, axis=1, keepdims=True) / 4, 1)
+        return np.stack([short, _statistics(channels, weights, self.spans[1])], axis=-1)
 
     def __call__(self, recording: Recording) -> np.ndarray:
-        return (self._symptoms(self.deviations(recording)) / self.usual).astype(np.float32)
+        z, usual = self.deviations(recording), np.asarray(self.usual)
+        # Only a variable that usually moves can freeze, and a table's first rows are too few to show it.
+        lively = (usual[:, 2] > LEAST_USUAL[2]) & (np.arange(len(usual)) < len(self.columns))[:, None]
+        doubt = 0.02 + CALM_ROWS / (np.arange(len(z)) + CALM_ROWS)[:, None, None]
+        x = np.empty((len(z), len(usual), 4, 2), np.float32)
+        for start in range(0, len(z), BLOCK):
+            first, block = max(start - sum(self.spans) - 8, 0), slice(start, start + BLOCK)
+            x[block, :, :3] = self._symptoms(z[first : block.stop])[start - first :] / usual
+            x[block, :, 3] = lively / np.sqrt(x[block, :, 2] ** 2 + doubt[block])
+        return x

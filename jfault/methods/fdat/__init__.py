@@ -24,7 +24,7 @@ STAGES = (loop.Stage("fdat", _learn),)
 
 
 def fit(key: Array, config: Config, problem: Problem) -> Any:
-    """Learn the attributes, in closed form; the key is not used. With ``problem.init``, only the descriptions change."""
+    """Learn the attributes; the key is not used. With ``problem.init``, only the descriptions change."""
     return loop.fit(STAGES, key, config, problem)
 
 

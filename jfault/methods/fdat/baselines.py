@@ -18,6 +18,7 @@ from jfault.methods.base import Prediction, Problem, static
 from jfault.methods.fdat.bayes import memberships
 from jfault.methods.fdat.rules import Attributes, among_candidates, decide
 from jfault.training.loop import Stage
+from jfault.training.optimiser import adam_init, adam_step
 
 NAMES = ("dap", "iap", "sje", "eszsl")
 
@@ -81,7 +82,7 @@ def _init(key: Array, config: Config, problem: Problem, previous: None) -> tuple
             for a, ridge in zip((z, s), config.ridges, strict=True)
         )
         state = state.replace(weights=jnp.linalg.solve(right, jnp.linalg.solve(left, z.T @ members @ s).T).T)
-    return state, optax.adam(1.0).init(weights)
+    return state, adam_init(weights)
 
 
 def _losses(weights: Array, state: Linear, x: Array, y: Array) -> Float[Array, " n"]:
@@ -105,8 +106,8 @@ def _step(key: Array, index: Array, carry: tuple[Linear, Any], config: Config, p
         return jnp.where(used, _losses(weights, state, x, y), 0).mean() + jnp.float32(config.decay) * (weights**2).sum()
 
     value, gradient = jax.value_and_grad(loss)(state.weights)
-    update, moments = optax.adam(jnp.float32(config.learning_rate)).update(gradient, moments)
-    return (state.replace(weights=state.weights + update), moments), value
+    weights, moments = adam_step(state.weights, moments, gradient, jnp.float32(config.learning_rate))
+    return (state.replace(weights=weights), moments), value
 
 
 STAGES = (

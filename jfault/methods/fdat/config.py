@@ -28,8 +28,8 @@ class Config(struct.PyTreeNode):
     rule: str = static("distance")
     components: int = static(20)
     standardise: bool = static(False)
-    margin: float = 1.4
-    reach: float = 0.45
+    margin: float = 1.3
+    reach: float = 0.3
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():

@@ -75,7 +75,7 @@ def _check(attributes: Attributes, classes: Sequence[str]) -> None:
             warn(f"{named(alike)} {how}; only their examples tell them apart")
 
 
-def _with_normal_held_out(source: Domain, front_end: FrontEnd, recordings: Sequence[Recording]) -> Domain:
+def with_normal_held_out(source: Domain, front_end: FrontEnd, recordings: Sequence[Recording]) -> Domain:
     """Remake each normal example with a front end that was fitted without it, as it will be for a new table."""
     parts = tables.normal_parts(recordings)
     if len(parts) < FOLDS:
@@ -141,7 +141,7 @@ def plan(request: Request) -> Plan:
     elif NORMAL not in seen:
         warnings.warn(f"there are no examples of {NORMAL} operation, so that cannot be a verdict", stacklevel=1)
     elif front_end.per_row:
-        source = _with_normal_held_out(source, front_end, recordings)
+        source = with_normal_held_out(source, front_end, recordings)
     config = PAPER if paper else TUNED.replace(standardise=not isinstance(front_end, Symptoms))
     nothing = Domain(source.x[:0], source.y[:0], source.group[:0])
     return Plan(front_end, config, Problem(source, nothing, classes, attributes))

@@ -26,7 +26,9 @@ PROTOTYPES = 4
 # These turn distances into probabilities, and change no ranking.
 SHARPNESS, ALARM_SHARPNESS = 6.0, 12.0
 # An example that fits no description stays with a seen fault up to this many times the fault's reach.
-FRINGE = 1.6
+FRINGE = 2.4
+# How much a description that fits better than those of the seen faults shortens their reach.
+PULL = 0.4
 # An example fits a description when it is at least this share as like it as a held-out fault is like its own.
 LIKE_ENOUGH = 0.3
 
@@ -42,7 +44,9 @@ def profile(symptoms: Any, xp: ModuleType = jnp) -> Any:
     Taking the two apart lets a step here and a random variation there teach a random variation here.
     """
     excess = xp.log(xp.maximum(xp.abs(symptoms[..., -1]), 1))
-    return xp.concatenate([_unit(excess.max(2), 1, xp), _unit(xp.sqrt((excess**2).sum(1)), 1, xp)], axis=1)
+    where = excess.max(2)
+    how = (excess * _unit(where**2, 1e-9, xp)[..., None]).sum(1)
+    return xp.concatenate([_unit(where, 1, xp), _unit(how, 1, xp)], axis=1)
 
 
 def pattern(symptoms: Array) -> Float[Array, "n d"]:
@@ -53,6 +57,15 @@ def pattern(symptoms: Array) -> Float[Array, "n d"]:
 
 def _means(members: Float[Array, "n groups"], values: Float[Array, "n d"]) -> Float[Array, "groups d"]:
     return members.T @ values / jnp.maximum(members.sum(0), 1e-9)[:, None]
+
+
+def _moments(values: Float[Array, "n d"], problem: Problem) -> tuple[Array, Array]:
+    """Each class's mean and standard deviation, or NaN where it has no examples."""
+    members = jax.nn.one_hot(problem.source.y, len(problem.classes), dtype=values.dtype)
+    means = _means(members, values)
+    spreads = jnp.sqrt(_means(members, (values - means[problem.source.y]) ** 2))
+    seen = problem.attributes.seen[:, None]
+    return jnp.where(seen, means, jnp.nan), jnp.where(seen, spreads, jnp.nan)
 
 
 class Normal(struct.PyTreeNode):
@@ -70,24 +83,24 @@ class Normal(struct.PyTreeNode):
         number = problem.classes.index(NORMAL) if NORMAL in problem.classes else None
         centre, scale = jnp.zeros((), x.dtype), jnp.ones((), x.dtype)
         if config.standardise:
-            flat, members = x.reshape(len(x), -1), jax.nn.one_hot(y, len(problem.classes), dtype=x.dtype)
-            means = _means(members, flat)
-            spreads = jnp.sqrt(_means(members, (flat - members @ means) ** 2))
-            means, spreads = (jnp.where(problem.attributes.seen[:, None], a, jnp.nan) for a in (means, spreads))
+            means, spreads = _moments(x.reshape(len(x), -1), problem)
             centre, scale = jnp.nanmedian(means, 0), jnp.nanquantile(spreads, 0.25, 0)
             if number is not None:
                 centre, scale = means[number], jnp.maximum(spreads[number], scale)
             scale = jnp.where(scale > 0, scale, 1).reshape(x.shape[1], -1, 1)
             centre = centre.reshape(scale.shape)
         normal = cls(centre, scale, jnp.zeros(()), number)
-        healthy = (y == (-2 if number is None else number))[:, None, None]
         short = normal.symptoms(x)[..., 0]
         # A slow variable shows few of its swings in one record, so its spread says more than its extreme.
-        likely = jnp.nan_to_num(jnp.abs(short.mean(0, where=healthy)) + 4 * short.std(0, where=healthy))
-        extremes = jnp.maximum(jnp.abs(short).max(0, where=healthy, initial=0), likely)
+        means, spreads = _moments(short.reshape(len(x), -1), problem)
+        likely = (jnp.abs(means) + 3.5 * spreads).reshape(-1, *short.shape[1:])
+        if number is None:
+            extremes = jnp.nanmedian(likely, 0)
+        else:
+            extremes = jnp.maximum(jnp.abs(short).max(0, where=(y == number)[:, None, None], initial=0), likely[number])
         # A symptom that happened to stay calm is allowed as much as most others of its kind took.
         limits = jnp.maximum(jnp.maximum(extremes, jnp.quantile(extremes, 0.75, axis=0)), 1.5)
-        return normal.replace(limits=config.margin * limits)
+        return normal.replace(limits=jnp.asarray(config.margin, jnp.float32) * limits)
 
     def symptoms(self, x: Any) -> Any:
         """Examples x channels x kinds x spans. Other front ends than ``symptoms`` have one span."""
@@ -100,16 +113,23 @@ class Normal(struct.PyTreeNode):
 
 
 class Seen(struct.PyTreeNode):
-    """The seen faults: their mean profiles, and prototypes of their patterns with the squared scatter about them."""
+    """The seen faults: their mean profiles, and prototypes of their patterns with the squared scatter about them.
+
+    ``shows`` is the share of a class's examples that lie outside the limits of normal operation.
+    """
 
     profiles: Float[Array, "classes p"]
     prototypes: Float[Array, "classes k d"]
     scatter: Float[Array, " classes"]
+    shows: Float[Array, " classes"]
 
     @classmethod
-    def of(cls, symptoms: Array, y: Array, weights: Array, classes: int) -> Seen:
+    def of(cls, symptoms: Array, y: Array, alarms: Array, classes: int) -> Seen:
         """A few rounds of k-means within each class, starting from its examples' order in time."""
-        members = jax.nn.one_hot(y, classes, dtype=symptoms.dtype) * weights[:, None]
+        members = jax.nn.one_hot(y, classes, dtype=symptoms.dtype)
+        shows = _means(members, alarms[:, None])[:, 0]
+        weights = 0.05 + alarms  # The examples of a fault that does not show yet count for little.
+        members *= weights[:, None]
         patterns = pattern(symptoms)
         rank = (jnp.cumsum(members, 0) / jnp.maximum(members.sum(0), 1e-9) * jnp.sign(members)).sum(1)
         part = jnp.minimum((rank * PROTOTYPES).astype(y.dtype), PROTOTYPES - 1)
@@ -121,7 +141,7 @@ class Seen(struct.PyTreeNode):
             own = distances(patterns, prototypes).reshape(len(y), classes, PROTOTYPES)[jnp.arange(len(y)), y]
             part = own.argmin(1).astype(y.dtype)
         scatter = _means(members, own.min(1, keepdims=True) ** 2)[:, 0]
-        return cls(_means(members, profile(symptoms)), prototypes.reshape(classes, PROTOTYPES, -1), scatter)
+        return cls(_means(members, profile(symptoms)), prototypes.reshape(classes, PROTOTYPES, -1), scatter, shows)
 
     def squares(self, patterns: Array) -> Float[Array, "n classes"]:
         """The squared distance to each class's nearest prototype."""
@@ -137,7 +157,7 @@ def _design(attributes: Attributes) -> Float[Array, "classes terms"]:
 
 
 def learn_signatures(profiles: Array, attributes: Attributes) -> tuple[Float[Array, "terms p"], Array]:
-    """Ridge regression from the teachers' descriptions to their profiles, and each one's profile as the rest predict it.
+    """Ridge regression from the teachers' descriptions to their profiles, and each profile as the rest predict it.
 
     A fault, not a row, is the unit of evidence. Each ridge weighs by its error when one teacher at a time is held out.
     """
@@ -184,11 +204,10 @@ class Signatures(struct.PyTreeNode):
 
     @classmethod
     def of(cls, config: Config, problem: Problem) -> Signatures:
-        """Fit to the source. The examples of a fault that does not show yet count for little."""
+        """Fit to the source."""
         normal = Normal.of(config, problem)
         symptoms = normal.symptoms(problem.source.x)
-        weights = 0.05 + jax.nn.sigmoid(normal.alarm(symptoms))
-        seen = Seen.of(symptoms, problem.source.y, weights, len(problem.classes))
+        seen = Seen.of(symptoms, problem.source.y, jax.nn.sigmoid(normal.alarm(symptoms)), len(problem.classes))
         return cls._taught(normal, seen, problem.attributes, config)
 
     @classmethod
@@ -215,33 +234,33 @@ class Signatures(struct.PyTreeNode):
         seen = jax.tree.map(lambda leaf: lengthened(leaf, len(attributes.matrix)), self.seen)
         return self._taught(self.normal, seen, attributes, config)
 
-    def _described(self, symptoms: Array) -> Prediction:
-        """Among the unseen faults. An example is novel when it shows where none of them is expected to."""
-        found, expected = profile(symptoms), _design(self.attributes) @ self.signatures
-        unseen = self.attributes.candidates("unseen")
-        cosines = _unit(found, 1e-9) @ _unit(expected, 1e-9).T
-        likeness = jnp.where(unseen, _likeness(found, expected, symptoms.shape[1]), -1).max(1)
-        novelty = (1 - likeness) / (1 - LIKE_ENOUGH * jnp.maximum(self.likeness, 0))
-        return Prediction(among_candidates(SHARPNESS * cosines / self.miss, unseen), novelty)
-
     def predict(self, x: Array) -> Prediction:
         symptoms = self.normal.symptoms(x)
-        described = self._described(symptoms)
+        found, expected = profile(symptoms), _design(self.attributes) @ self.signatures
+        fits = _unit(found, 1e-9) @ _unit(expected, 1e-9).T / self.miss
+        unseen = self.attributes.candidates("unseen")
+        described = among_candidates(SHARPNESS * fits, unseen)
+        likeness = _likeness(found, expected, symptoms.shape[1]).max(1, where=unseen, initial=-1)
+        unlike = (1 - likeness) / (1 - LIKE_ENOUGH * jnp.maximum(self.likeness, 0))
         if self.among == "unseen":
-            return described
+            return Prediction(described, unlike)
+
         faults = _seen_faults(self.normal, self.attributes)
         squares = self.seen.squares(pattern(symptoms)) + 1e-6
-        reach = jnp.maximum(self.reach * self.gap, 2 * self.seen.scatter)
-        beyond = jnp.where(faults, squares / reach, jnp.inf).min(1)
-        unlike = jnp.where(self.attributes.seen.all(), jnp.inf, described.novelty)
-        new = (jax.nn.sigmoid(SHARPNESS * jnp.log(beyond)) * jax.nn.sigmoid(50 * (1 - unlike)))[:, None]
-        probabilities = new * described.probabilities + (1 - new) * among_candidates(
-            -SHARPNESS * jnp.log(squares), faults
-        )
-        novelty = jnp.minimum(beyond / FRINGE, unlike)
-        if self.normal.number is None:
-            return Prediction(probabilities, novelty)
+        known = among_candidates(-SHARPNESS * jnp.log(squares), faults)
+        reach = jnp.maximum(self.reach * self.gap, 2 * self.seen.scatter) + 1e-6
+        beyond = (squares / reach).min(1, where=faults, initial=jnp.inf)
+        best_new, best_old = (fits.max(1, where=part, initial=0) for part in (unseen, self.attributes.teachers))
+        unlike = jnp.where(self.attributes.seen.all(), jnp.inf, unlike)
+        new = jax.nn.sigmoid(SHARPNESS * (jnp.log(beyond) + PULL * jnp.clip(best_new - best_old, -4, 4)))
+        new = (new * jax.nn.sigmoid(50 * (1 - unlike)))[:, None]
+        probabilities, novelty = new * described + (1 - new) * known, jnp.minimum(beyond / FRINGE, unlike)
+
         alarm = self.normal.alarm(symptoms)
+        if self.normal.number is None:  # An example with no symptom can only be a seen fault that seldom has any.
+            hidden = (faults & (self.seen.shows < 0.5))[probabilities.argmax(1)]
+            calm = jnp.where(hidden, 0, jnp.exp(-alarm / ALARM_SHARPNESS))
+            return Prediction(probabilities, jnp.maximum(novelty, calm))
         probabilities = (
             (jax.nn.sigmoid(alarm)[:, None] * probabilities).at[:, self.normal.number].set(jax.nn.sigmoid(-alarm))
         )
