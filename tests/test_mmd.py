@@ -94,7 +94,7 @@ def test_middle_values_match_a_sort(items):
     values, where = (np.array(part) for part in zip(*items, strict=True))
     where[0] = True
     kept = np.sort(values[where])
-    found = jax.jit(middle_values)(values.astype("float32"), where)
+    found = jax.jit(middle_values)(values.astype("float32").reshape(3, 3), where.reshape(3, 3))
     assert list(found) == [kept[(len(kept) - 1) // 2], kept[len(kept) // 2]]
 
 

@@ -17,23 +17,29 @@ Estimator = Literal["linear", "unbiased", "biased"]
 ESTIMATORS = ("linear", "unbiased", "biased")
 
 
-def middle_values(values: Float[Array, " n"], where: Any = True) -> Float[Array, " 2"]:
+def middle_values(values: Float[Array, "rows columns"], where: Any = True) -> Float[Array, " 2"]:
     """The two middle ones of the non-negative ``values[where]``; the same one twice if their count is odd.
 
     Such floats order as their bits do, so a bisection on the bits finds them exactly, and far sooner than a sort.
     """
     whole = jnp.int64 if values.dtype == jnp.float64 else jnp.int32
-    top = jnp.iinfo(whole).max
-    bits = jnp.where(where, jax.lax.bitcast_convert_type(jnp.abs(values), whole), top)
-    count = jnp.broadcast_to(jnp.asarray(where), values.shape).sum(dtype=whole)
+    values = jnp.abs(values)
+    span = jnp.stack([jnp.where(where, values, jnp.inf).min(), jnp.where(where, values, 0).max()])
+    values = jnp.where(where, values, jnp.inf)
 
-    def refine(_: Any, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        found, bit = carry
-        return jnp.where((bits < found + bit).sum(dtype=whole) <= (count - 1) // 2, found + bit, found), bit >> 1
+    def count(chosen: Any) -> Array:
+        return jnp.broadcast_to(chosen, values.shape).astype(jnp.float32).sum(1).astype(whole).sum()
 
-    lower, _ = jax.lax.fori_loop(0, jnp.iinfo(whole).bits - 1, refine, (whole(0), whole(top // 2 + 1)))
-    upper = jnp.where((bits <= lower).sum(dtype=whole) > count // 2, lower, jnp.where(bits > lower, bits, top).min())
-    return jax.lax.bitcast_convert_type(jnp.stack([lower, upper]), values.dtype)
+    def halve(bits: Array) -> Array:
+        middle = bits[0] + (bits[1] - bits[0]) // 2
+        enough = count(values <= jax.lax.bitcast_convert_type(middle, values.dtype)) > (total - 1) // 2
+        return jnp.where(enough, bits.at[1].set(middle), bits.at[0].set(middle + 1))
+
+    total = count(where)
+    bits = jax.lax.while_loop(lambda bits: bits[0] < bits[1], halve, jax.lax.bitcast_convert_type(span, whole))
+    lower = jax.lax.bitcast_convert_type(bits[1], values.dtype)
+    upper = jnp.where(count(values <= lower) > total // 2, lower, jnp.where(values > lower, values, jnp.inf).min())
+    return jnp.stack([lower, upper])
 
 
 def _median_bandwidth(squares: Array, where: Any = True) -> Array:
@@ -86,7 +92,7 @@ _row_squares.defvjp(lambda x, y: (_row_squares(x, y), (x, y)), _row_backward)
 
 def _linear(squares: Float[Array, "4 pairs"], bandwidth: ArrayLike | None) -> Array:
     """From the ring x1, x2, y1, y2, whose four sides are the four terms of the linear-time estimator."""
-    k = _kernel(squares, _median_bandwidth(squares.ravel()) if bandwidth is None else bandwidth)
+    k = _kernel(squares, _median_bandwidth(squares) if bandwidth is None else bandwidth)
     return (k[0] - k[1] + k[2] - k[3]).mean()
 
 
@@ -100,10 +106,10 @@ def _pair_squares(z: Float[Array, "n d"]) -> Float[Array, "n n"]:
 
 
 def _pair_backward(saved: tuple[Array, Array], g: Array) -> tuple[Array]:
-    """One matrix product, where automatic differentiation would make two."""
+    """One matrix product, where automatic differentiation would make two. ``g`` must be symmetric."""
     z, squares = saved
-    g = jnp.where(squares > 0, 2 * (g + g.T), 0)
-    return (jnp.matmul(jnp.diag(g.sum(1)) - g, z, precision="highest"),)
+    g = jnp.where(squares > 0, 4 * g, 0)
+    return (g.sum(1, keepdims=True) * z - jnp.matmul(g, z, precision="highest"),)
 
 
 def _pair_forward(z: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -114,19 +120,23 @@ def _pair_forward(z: Array) -> tuple[Array, tuple[Array, Array]]:
 _pair_squares.defvjp(_pair_forward, _pair_backward)
 
 
-def kernel_matrix(z: Float[Array, "n d"], bandwidth: ArrayLike | None = None) -> Float[Array, "n n"]:
-    """The kernel between all rows; by default with the median distance between two of them as the bandwidth."""
+def _kernel_matrix(z: Float[Array, "n d"], bandwidth: ArrayLike | None = None) -> Float[Array, "n n"]:
+    """The kernel between all rows, by default at their median distance, for a sum with symmetric weights."""
     n = len(z)
     # Distances do not depend on the origin, but the rounding error of the Gram matrix does.
     squares = _pair_squares(z - jax.lax.stop_gradient(z[0]))
     if bandwidth is None:
-        bandwidth = _median_bandwidth(squares.ravel(), ~jnp.tri(n, dtype=bool).ravel())
+        # The lower rows of the upper triangle, turned round, fill the gap in its upper rows: each pair stands once.
+        half = (n + 1) // 2
+        row, column = jnp.arange(half)[:, None], jnp.arange(n)
+        pairs = jnp.where(column > row, squares[:half], squares[n - half :][::-1, ::-1])
+        bandwidth = _median_bandwidth(pairs, (column > row) | ((column < row) & (row < n // 2)))
     return _kernel(squares, bandwidth)
 
 
 def _quadratic(z: Array, n: int, estimator: str, bandwidth: ArrayLike | None) -> Array:
     m = len(z) - n
-    k = kernel_matrix(z, bandwidth)
+    k = _kernel_matrix(z, bandwidth)
     is_x = jnp.arange(n + m) < n
     drop = int(estimator == "unbiased")
     within = jnp.where(is_x, 1 / (n * (n - drop)), 1 / (m * (m - drop))).astype(z.dtype)
@@ -153,7 +163,7 @@ def class_mmd(batch: Float[Array, "n d"], members: Float[Array, "n classes"]) ->
     first, second = jnp.split(members, 2)
     share = jnp.where(first.sum(0) > 0, second.mean(0), 0)
     signed = jnp.concatenate([first / jnp.maximum(first.sum(0), 1e-9), -second / jnp.maximum(second.sum(0), 1e-9)])
-    return ((signed * share) @ signed.T * kernel_matrix(batch)).sum()
+    return ((signed * share) @ signed.T * _kernel_matrix(batch)).sum()
 
 
 @partial(jax.jit, static_argnames="estimator")
