@@ -152,6 +152,7 @@ def test_odd_names_stay_text(run):
         ("diagnose machines/pump.csv --bearing 6205", 1, "--rpm"),
         ("diagnose machines/pump.csv --report manifest.csv/x.html", 1, "cannot write"),
         ("diagnose plant/test/leak.csv", 1, "process table"),
+        ("evaluate", 2, "DATA"),
         ("evaluate machines", 1, "label"),
         ("train svm --out m", 2, "ftnn"),
         ("train ftnn --target field --out m", 2, "--source"),
@@ -184,7 +185,7 @@ def test_evaluate_scores_what_it_can_read_and_warns_plainly(run):
     result = json.loads(done.out)
     assert (done.status, result["balanced_accuracy"], len(result["failures"])) == (1, 1, 1)
     assert done.err.startswith("warning: 1 of 7 files have no label")
-    assert "Balanced accuracy 100.0% on 5 recordings, without" in run("evaluate manifest.csv").out
+    assert "Balanced accuracy 100.0% on 5 recordings, without" in run("evaluate --manifest manifest.csv").out
 
 
 def test_a_model_is_replaced_only_on_request_and_never_by_a_diverged_one(run):
@@ -209,6 +210,7 @@ def test_an_interrupted_training_resumes_to_the_same_model(run, monkeypatch):
         patch.setattr(checkpoint, "save", save_and_stop)
         assert run(f"{FTNN} --out resumed").status == 130
     assert not Path("resumed").exists()
+    Path("resumed.resume", "chunk-" + "0" * 16).mkdir()
     assert "Resuming" in run(f"{FTNN} --out resumed").err
     run(f"{FTNN} --out straight")
     headers = [json.loads(Path(name, checkpoint.HEADER).read_text()) for name in ("resumed", "straight")]

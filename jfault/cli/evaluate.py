@@ -15,8 +15,12 @@ if TYPE_CHECKING:
 def evaluate(
     context: typer.Context,
     data: Annotated[
-        str, typer.Argument(metavar="DATA", help="A manifest with labels, or a folder with one subfolder per class.")
-    ],
+        str | None,
+        typer.Argument(metavar="DATA", help="A manifest with labels, or a folder with one subfolder per class."),
+    ] = None,
+    manifest: Annotated[
+        str | None, options.text("--manifest", "CSV", "Another way to give a manifest as DATA.")
+    ] = None,
     model: options.ModelFolder = "pretrained",
     baseline: options.Baseline = None,
     as_json: options.Json = False,
@@ -37,6 +41,9 @@ def evaluate(
       jfault evaluate labelled.csv
       jfault evaluate by-class/ --model pump-model --rate 12000 --json
     """
+    data = data or manifest
+    if not data or manifest not in (None, data):
+        context.fail("Give DATA, a manifest or a folder, once.")
     facts = options.facts(context)
 
     from jfault.data.sources import entries

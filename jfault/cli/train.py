@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
@@ -17,6 +18,8 @@ from jfault.errors import InputError, JfaultError
 if TYPE_CHECKING:
     from jfault.model.model import Model
     from jfault.model.training import Training
+
+CHECKPOINTS = "chunk-" + "[0-9a-f]" * 16
 
 Method = StrEnum("Method", methods.NAMES)  # type: ignore[misc]
 Recipe = StrEnum("Recipe", methods.RECIPES)  # type: ignore[misc]
@@ -92,7 +95,9 @@ def train(
     except InputError as error:
         # An error about one file begins with its name. Any other is about the options.
         files = [attributes, *(recording.name for part in data for recording in part or ())]
-        raise error if str(error).startswith(tuple(f"{name}:" for name in files)) else terminal.UsageError(error)  # noqa: B904
+        if str(error).startswith(tuple(f"{name}:" for name in files)):
+            raise
+        raise terminal.UsageError(error) from error
 
     model = _run(training, seed, out.resolve())
     model.save(out, overwrite=overwrite)
@@ -123,12 +128,15 @@ def _value(typed: str) -> Any:
 
 
 def _run(training: Training, seed: int, out: Path) -> Model:
-    """Train, with checkpoints in a folder beside the model's that goes once it is empty."""
+    """Train, with checkpoints in a folder beside the model's that goes when it is done."""
     resume = out.with_name(f"{out.name}.resume")
-    if resume.is_dir() and any(resume.glob("chunk-*")):
+    if any(resume.glob(CHECKPOINTS)):
         terminal.say(f"Resuming from {resume}, if its data and settings are the same", err=True)
     try:
-        return training.run(seed, resume=resume)
+        model = training.run(seed, resume=resume)
+        for abandoned in resume.glob(CHECKPOINTS):  # of an interrupted training with other data or settings
+            shutil.rmtree(abandoned)
+        return model
     finally:
         with suppress(OSError):
             resume.rmdir()
