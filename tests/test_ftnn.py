@@ -58,8 +58,11 @@ def test_a_target_that_lacks_classes_gets_no_invented_faults(source, kinds):
         assert {adapted.classes[i] for i in predicted} == {recording.label}
 
 
-def test_a_fault_that_no_class_covers_is_unknown(model):
-    assert model.diagnose(machine(["cage"], machine=9)[0]).verdict == "unknown"
+def test_a_fault_that_no_class_covers_is_unknown_even_if_it_was_in_the_target(model, source):
+    (new,) = machine(["cage"], machine=9)
+    assert model.diagnose(new).verdict == "unknown"
+    adapted = jfault.train("ftnn", source, [*target(KINDS[:3]), new], **QUICK)
+    assert [adapted.diagnose(r).verdict for r in (*target(KINDS[:3]), new)] == [*KINDS[:3], "unknown"]
 
 
 def test_one_window_alone_and_in_a_batch(model):

@@ -16,6 +16,9 @@ from jfault.errors import InputError
 from jfault.methods.base import Prediction, Problem
 from jfault.ops.novelty import Territory
 
+# How many times the median novelty of the unlabelled examples makes one of them a stray.
+STRAY = 1.5
+
 
 def in_batches(function: Callable[[Array], Any], x: Array, size: int = 128) -> Any:
     """``function(x)``, for a function that treats examples apart, with the memory of one batch."""
@@ -39,12 +42,18 @@ class Classifier(struct.PyTreeNode):
 
     @classmethod
     def of(cls, net: nn.Module, variables: Any, problem: Problem) -> Classifier:
-        """Mark out the territory on the problem's examples, the unlabelled ones by their predicted class."""
+        """Mark out the territory on the problem's examples, the unlabelled ones by their predicted class.
+
+        An unlabelled example that lies outside the labelled classes, and much further out than the others, is more
+        likely a new fault than a shifted old one. It is left out, so that it stays ``unknown``.
+        """
         x = jnp.concatenate([problem.source.x, problem.target.x])
         y = jnp.concatenate([problem.source.y, problem.target.y])
         logits, features = activations(net, variables, x, "logits", "features")
-        labels = jnp.where(y < 0, logits.argmax(1).astype(y.dtype), y)
         in_target = jnp.arange(len(x)) >= len(problem.source.x)
+        novelty = Territory.around(features, y, in_target, len(problem.classes)).novelty(features)
+        stray = novelty > jnp.maximum(STRAY * jnp.nanmedian(jnp.where(y < 0, novelty, jnp.nan)), 1)
+        labels = jnp.where((y < 0) & ~stray, logits.argmax(1).astype(y.dtype), y)
         return cls(net, variables, Territory.around(features, labels, in_target, len(problem.classes)))
 
     def predict(self, x: Array) -> Prediction:
