@@ -1,9 +1,15 @@
 """Diagnosis on machines that the model has never seen, scored on 2-second clips.
 
 Tasks:
-  rig/<rig>        each method on one rig
+  rig/<rig>        each method on one rig; five-shot and nearest-neighbour give a figure for each draw of labels
   baseline/<rig>   the pretrained model with one healthy recording as the baseline for all the others
   noise/<rig>      the score against added white noise, with a plot and the detection limit
+  pair/<a>-<b>     ftnn, ftnn-tuned and source-only, from the labels of rig a to the unlabelled rig b
+  healthy/<a>-<b>  the same, adapted on b's healthy recordings alone
+  partial/<a>-<b>  the same, adapted on b's healthy and outer-race recordings
+  load/<a>-<b>     the same within CWRU, with ten classes, from a to b horsepower
+
+With no options: the rig, baseline and noise tasks, and pair/cwru-uestc.
 """
 
 from __future__ import annotations
@@ -14,6 +20,7 @@ from functools import cache
 
 import clip_scores
 import common
+import five_shot
 import numpy as np
 import pair_tasks
 from clip_scores import RACE, Score, clips, figures, score
@@ -102,13 +109,13 @@ def noise_plot(results: Results) -> None:
 Runner = Callable[[str, str, argparse.Namespace, Results], None]
 # For each kind of task: what follows the slash, and the function that runs each of its methods.
 KINDS: dict[str, tuple[Sequence[str], dict[str, Runner]]] = {
-    "rig": (rigs.NAMES, dict.fromkeys(RULES, rig_task)),
+    "rig": (rigs.NAMES, dict.fromkeys(RULES, rig_task) | five_shot.RUNNERS),
     "baseline": (rigs.NAMES, {"pretrained": baseline_task}),
     "noise": (rigs.NAMES, dict.fromkeys(RULES, noise_task)),
     **pair_tasks.KINDS,
 }
 TASKS = [f"{kind}/{name}" for kind, (names, _) in KINDS.items() for name in names]
-DEFAULT_TASKS = [task for task in TASKS if task.split("/")[0] not in pair_tasks.KINDS]
+DEFAULT_TASKS = [task for task in TASKS if task.split("/")[0] not in pair_tasks.KINDS] + ["pair/cwru-uestc"]
 METHODS = list(dict.fromkeys(method for _, runners in KINDS.values() for method in runners))
 
 
@@ -128,7 +135,9 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    common.run(common.parser("cross_machine", __doc__), experiment, argv, full_seeds=3)
+    parser = common.parser("cross_machine", __doc__)
+    parser.add_argument("--draws", type=common.positive, default=five_shot.DRAWS, help="draws of five-shot's labels")
+    common.run(parser, experiment, argv, full_seeds=3)
 
 
 if __name__ == "__main__":

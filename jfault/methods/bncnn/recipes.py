@@ -12,6 +12,7 @@ from jfault import frontends
 from jfault.data.recording import NORMAL, Recording
 from jfault.errors import InputError
 from jfault.frontends import FrontEnd, tables
+from jfault.methods import landmarks
 from jfault.methods.base import Domain, Plan, Problem, Request, Start, class_names, pose
 from jfault.methods.bncnn.config import Config
 from jfault.methods.classifier import with_classes
@@ -39,6 +40,10 @@ TUNED = Config(
 )
 # With no source to rehearse, fine-tuning a saved model has to be gentle, or it forgets what the few labels do not show.
 GENTLE = {"tuning_rate": 1e-3, "weight_decay": 0.0, "tune_steps": 200, "relabel_steps": 200}
+# A few labels do more as landmarks than as gradients, so the pretrained network is left as it is.
+ON_LINES = Config(
+    learning_rate=1e-4, tuning_rate=1e-4, frozen=0, distance="euclidean", per_row=False, pretrain_steps=0, tune_steps=0
+)
 
 
 def _default_front_end(example: Recording, tuned: bool) -> FrontEnd:
@@ -97,9 +102,12 @@ def plan(request: Request) -> Plan:
         raise InputError("there is nothing to train on; give --source or --target")
     if unlabelled := [r.name for r in source if r.label is None]:
         raise InputError(f"bncnn needs a label for every source recording, and {unlabelled[0]} has none")
+    if init and landmarks.suits(init, tuned):
+        posed = landmarks.pose_on_lines(init, source, target)
+        return Plan(posed.front_end, ON_LINES, posed.problem, posed.info)
     front_end = init.front_end if init else request.front_end or _default_front_end([*source, *target][0], tuned)
     classes = _classes([*source, *target], front_end.per_row, init)
-    if front_end.per_row and (source or init) and target and not tables.knows_normal(target):
+    if tuned and front_end.per_row and (source or init) and target and not tables.knows_normal(target):
         warnings.warn(
             "the target has no rows marked normal, so its normal operation was estimated; for a sound model add a "
             "table labelled normal, or onsets",
@@ -145,6 +153,8 @@ def target_only(plan: Plan) -> Plan:
 def without_transfer(plan: Plan) -> Plan | None:
     """`target_only` or, if the target's labels are of fewer than two classes, `source_only`."""
     source, target = plan.problem.source, plan.problem.target
+    if isinstance(plan.problem.init, landmarks.LandmarkClassifier):
+        return None  # The model to start from is the baseline.
     if len(np.unique(target.y[target.y >= 0])) >= 2:
         return target_only(plan) if len(source.x) or plan.problem.init else None
     return source_only(plan) if len(source.x) and len(target.x) else None

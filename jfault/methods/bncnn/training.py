@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
 
+from jfault.methods import landmarks
 from jfault.methods.base import UNLABELLED, Problem
 from jfault.methods.bncnn.batches import Diet, diet, draw
 from jfault.methods.bncnn.config import Config
@@ -136,6 +137,7 @@ def _finish(carry: Carry, config: Config, problem: Problem) -> Classifier:
     return conclude(network(config, problem), carry.variables, config, problem)
 
 
+@landmarks.scored
 def score(state: Classifier, config: Config, problem: Problem) -> Array:
     """The mean probability of the most likely class, over the target's examples; of its own, for a labelled one."""
     examples = problem.target if len(problem.target.x) else problem.source
@@ -143,10 +145,12 @@ def score(state: Classifier, config: Config, problem: Problem) -> Array:
     return jnp.where(examples.y < 0, p.max(1), jnp.take_along_axis(p, examples.y[:, None], axis=1)[:, 0]).mean()
 
 
-STAGES = (
-    _stage("pretraining", _begin_pretraining, lambda config: config.pretrain_steps),
-    _stage("fine-tuning", _begin_tuning, lambda config: config.tune_steps),
-    _stage("relabelling", _begin_relabelled, lambda config: config.relabel_steps, finish=_finish),
+STAGES = landmarks.around(
+    [
+        _stage("pretraining", _begin_pretraining, lambda config: config.pretrain_steps),
+        _stage("fine-tuning", _begin_tuning, lambda config: config.tune_steps),
+        _stage("relabelling", _begin_relabelled, lambda config: config.relabel_steps, finish=_finish),
+    ]
 )
 fit = partial(loop.fit, STAGES)
 

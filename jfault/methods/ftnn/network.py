@@ -16,6 +16,7 @@ from flax import struct
 from jax import Array
 
 from jfault.errors import InputError
+from jfault.methods import landmarks
 from jfault.methods.base import UNLABELLED, Problem, static
 from jfault.methods.classifier import Classifier, activations
 from jfault.nets.domain_cnn import DomainCNN
@@ -102,7 +103,8 @@ def draw(key: Array, config: Config, problem: Problem) -> tuple[Array, Array, Ar
     """A batch, source first, with the source's labels and the target's recordings. Target labels are never read."""
     source, target = problem.source, problem.target
     keys = jax.random.split(key, 3)
-    share = 1 / jnp.bincount(source.y, length=len(problem.classes)).astype(jnp.float32)[source.y]
+    share = 1 / jax.nn.one_hot(source.y, len(problem.classes), dtype=jnp.float32).sum(0)[source.y]
+    share = jnp.where(source.y < 0, 0, share)
     s = jax.random.choice(keys[0], len(source.x), (config.batch,), p=share if config.by_class else None)
     t = jax.random.choice(keys[1], len(target.x), (config.batch,)) if len(target.x) else s[:0]
     x = jnp.take(jnp.concatenate([source.x, target.x]), jnp.concatenate([s, len(source.x) + t]), axis=0, mode="clip")
@@ -159,6 +161,7 @@ def _finish(carry: Carry, config: Config, problem: Problem) -> Classifier:
     return Classifier.of(_net(config, problem), carry.variables, problem.replace(target=unlabelled))
 
 
+@landmarks.scored
 def score(state: Classifier, config: Config, problem: Problem) -> Array:
     """A label-free score: source accuracy x the mean margin of the target between the source's classes.
 
@@ -177,6 +180,6 @@ def score(state: Classifier, config: Config, problem: Problem) -> Array:
     return accuracy * jnp.where(nearest[:, 1] < 0, 1 - nearest[:, 0] / nearest[:, 1], 0).mean()
 
 
-STAGES = (loop.Stage("ftnn", _init, _step, _finish, lambda config: config.steps),)
+STAGES = landmarks.around([loop.Stage("ftnn", _init, _step, _finish, lambda config: config.steps)])
 fit = partial(loop.fit, STAGES)
 predict = Classifier.predict

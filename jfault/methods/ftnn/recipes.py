@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Sequence
+
 import jax
 
 from jfault import frontends
-from jfault.data.recording import NORMAL, Recording
+from jfault.data.recording import Recording
 from jfault.errors import InputError
+from jfault.frontends.envelopes import FEWEST_TURNS
+from jfault.methods import landmarks
 from jfault.methods.base import Plan, Request, class_names, pose
 from jfault.methods.classifier import with_classes
 from jfault.methods.ftnn.network import Config
@@ -30,6 +35,18 @@ TUNED = Config(
     batch=32,
     steps=800,
 )
+# The pretrained network has seen thousands of machines and the source is one, so it is moved gently.
+ON_LINES = Config(
+    alpha=0.1,
+    beta=0.1,
+    learning_rate=1e-4,
+    confidence=0.9,
+    layers=("features",),
+    by_class=True,
+    decay=True,
+    batch=32,
+    steps=100,
+)
 
 
 def plan(request: Request) -> Plan:
@@ -40,14 +57,15 @@ def plan(request: Request) -> Plan:
     if unlabelled:
         raise InputError(f"ftnn needs a label for every source recording, and {unlabelled[0]} has none")
     tuned, init = request.recipe == "tuned", request.init
+    target = [r.replace(label=None, onset=None) for r in request.target]
+    if on_lines := _plan_on_lines(request, target):
+        return on_lines
     front_end = init.front_end if init else request.front_end or _default_front_end(request.source[0], tuned)
     classes = class_names(request.source, front_end.per_row)
     if init and set(classes) <= set(init.classes):
         classes = init.classes
     if len(classes) < 2:
         raise InputError(f"ftnn needs two or more classes in the source, which has only {classes[0]}")
-    # A plant is scaled by its normal operation, so a table keeps that mark. Training reads no target label.
-    target = [r if front_end.per_row and r.label == NORMAL else r.replace(label=None) for r in request.target]
     front_end, problem = pose(front_end, request.source, target, classes)
     config = TUNED if tuned else PAPER
     if front_end.name != "spectrum":
@@ -63,6 +81,38 @@ def plan(request: Request) -> Plan:
     regions = 1 if front_end.name == "raw" else 64
     net = DomainCNN(len(classes), channels=12, hidden=128) if tuned else DomainCNN(len(classes))
     return Plan(front_end, config.replace(net=net.clone(regions=regions)), problem)
+
+
+def _shows_lines(recording: Recording) -> bool:
+    """Whether ``orders`` can be used on it."""
+    rate, rpm = recording.rate or 0, recording.rpm or 0
+    fast = recording.orders is not None and rate >= landmarks.LOWEST_RATE
+    return fast and len(recording) / rate * rpm / 60 >= FEWEST_TURNS
+
+
+def _plan_on_lines(request: Request, target: Sequence[Recording]) -> Plan | None:
+    """The plan that starts from a model of fault lines, by default the pretrained one, or None if that does not suit.
+
+    Left to choose, it declines where source and target are one machine and lines cannot tell the classes apart (two
+    sizes of a defect, or faults that are not the bearing's). A network on ``spectrum`` sees finer differences there.
+    """
+    tuned, start, asked = request.recipe == "tuned", request.init, request.front_end
+    if start is None and tuned:
+        usable = asked.name == "orders" if asked else all(map(_shows_lines, (*request.source, *target)))
+        start = landmarks.pretrained() if usable else None
+    if start is None or not landmarks.suits(start, tuned):
+        return None
+    posed = landmarks.pose_on_lines(start, request.source, target)
+    if not (asked or request.init) and posed.same_machine and posed.alike:
+        return None
+    if posed.lineless and not posed.same_machine:
+        warnings.warn(
+            f"no fault line marks {', '.join(posed.lineless)}, and only lines carry over to another machine; "
+            "to name such a class, label a few recordings of the target and use bncnn",
+            stacklevel=1,
+        )
+    config = ON_LINES if tuned else PAPER.replace(layers=ON_LINES.layers)
+    return Plan(posed.front_end, config, posed.problem, posed.info)
 
 
 def _default_front_end(example: Recording, tuned: bool) -> frontends.FrontEnd:

@@ -1,0 +1,71 @@
+"""The tasks of cross_machine.py that learn from five labelled clips a class, and are tested on other recordings."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+from clip_scores import Score, clips, figures, score
+
+from jfault.data.recording import Recording
+from jfault.datasets import rigs
+from jfault.frontends.windows import Spectrum
+from jfault.model.model import load
+from jfault.model.training import train
+from jfault.report.results import Results
+
+SHOTS = 5
+DRAWS = 20
+
+Verdict = Callable[[Recording], str]
+
+_pretrained = cache(load)
+_rig = cache(rigs.load)
+
+
+def draw(recordings: Sequence[Recording], seed: int) -> tuple[list[Recording], list[Recording]]:
+    """For each class, SHOTS clips from a random half of its recordings, and every clip of the recordings left unused.
+
+    A class whose half holds fewer clips makes do with those.
+    """
+    rng = np.random.default_rng(seed)
+    labelled, tested = [], []
+    for label in sorted({str(r.label) for r in recordings}):
+        own = [r for r in recordings if r.label == label]
+        half = rng.permutation(len(own))[: (len(own) + 1) // 2]
+        offered = [(number, clip) for number in half for clip in clips([own[number]])]
+        chosen = [offered[i] for i in rng.permutation(len(offered))[:SHOTS]]
+        labelled += [clip for _, clip in chosen]
+        tested += clips([r for number, r in enumerate(own) if number not in dict(chosen)])
+    return labelled, tested
+
+
+def from_pretrained(labelled: Sequence[Recording]) -> Verdict:
+    """What ``jfault train bncnn --init pretrained --target LABELLED`` makes."""
+    model = train("bncnn", target=labelled, init=_pretrained(), progress=False)
+    return lambda clip: model.diagnose(clip).verdict
+
+
+def nearest_neighbour(labelled: Sequence[Recording], every: Sequence[Recording]) -> Verdict:
+    """The label of the clip with the nearest mean log spectrum, in the band that ``every`` recording holds."""
+    front_end = Spectrum().fit(every, ())
+    known = np.array([front_end(clip).mean(0) for clip in labelled])
+    return lambda clip: str(labelled[np.linalg.norm(known - front_end(clip).mean(0), axis=1).argmin()].label)
+
+
+def five_shot_task(rig: str, method: str, args: argparse.Namespace, results: Results) -> None:
+    """A row with one figure for each draw. Both methods get the same draws."""
+    recordings = _rig(rig, args.simulated)
+
+    def one(seed: int) -> Score:
+        labelled, tested = draw(recordings, seed)
+        return score(
+            tested, from_pretrained(labelled) if method == "five-shot" else nearest_neighbour(labelled, recordings)
+        )
+
+    results.add(f"rig/{rig}", method, **figures([one(seed) for seed in range(args.draws)]))
+
+
+RUNNERS = dict.fromkeys(("five-shot", "nearest-neighbour"), five_shot_task)
