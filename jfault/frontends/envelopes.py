@@ -49,7 +49,8 @@ class Envelopes:
     Attributes:
         spectra: segments x bands x points, complex, with a median power of 1 around every order.
         floors: segments x bands: the depth of a modulation that would just reach the noise floor.
-        peakiness: segments x bands x 2: how far the envelope's spread and its tail exceed those of Gaussian noise.
+        peakiness: segments x bands x 2: how far the envelope's spread and its tail exceed those of Gaussian noise,
+            as logarithms of their ratios, weighted so that a clear fault has about 2.
         kurtosis: segments x 4: that of the signal itself, in each quarter of a segment.
         power: segments x bins: the power spectrum of the signal itself, one bin for each ``1 / turns`` of an order.
         profile: segments x PROFILE: the mean log power of stretches of that spectrum, about their own mean.
@@ -76,7 +77,8 @@ class Envelopes:
 
 def squared(z: np.ndarray) -> np.ndarray:
     """The squared magnitude of complex numbers."""
-    return z.real**2 + z.imag**2
+    magnitude = np.abs(z)
+    return np.square(magnitude, out=magnitude)
 
 
 def decibels(power: np.ndarray) -> np.ndarray:
@@ -158,12 +160,12 @@ def _demodulate(x: np.ndarray, rate: float, hertz: float, top: float, bands: np.
         length = fft.next_fast_len(max(high - low + bins, 2 * bins), real=True)
         envelope = squared(fft.ifft(white[:, low:high], length))
         envelope /= envelope.mean(axis=1, keepdims=True) + 1e-30
-        envelope = np.log(envelope + np.float32(KNEE))
+        envelope += KNEE
+        np.log(envelope, out=envelope)
         middle = envelope[:, length // 32 : -length // 32]
-        mean = middle.mean(axis=1, keepdims=True)
-        peakiness[:, band, 0] = middle.std(axis=1) / _GAUSSIAN_SPREAD
         peakiness[:, band, 1] = (middle > math.log(KNEE + _TAIL)).mean(axis=1) / math.exp(-_TAIL)
-        envelope -= mean
+        envelope -= middle.mean(axis=1, keepdims=True)
+        peakiness[:, band, 0] = np.sqrt(np.vecdot(middle, middle) / middle.shape[1]) / _GAUSSIAN_SPREAD
         spectra[:, band] = fft.rfft(envelope * (_taper(length, 0.25) / length), POINTS * length)[:, : POINTS * bins]
     floor = local_median(squared(spectra), POINTS * FLOOR_BINS, POINTS)
     spectra *= 1 / np.sqrt(floor)
