@@ -23,6 +23,8 @@ ENVELOPE_ORDERS = np.arange(1.5, 11.8, 0.2)
 SHAFT_ORDERS = np.arange(1.0, 5.0)
 # Of the background, its valleys, the envelope's lines and the shaft's lines.
 WEIGHTS = (0.6, 0.4, 0.075, 1.0)
+# Where the envelope's lines lie in a signature. A full set of clear lines sums to their weight.
+LINES = (-len(ENVELOPE_ORDERS) - len(SHAFT_ORDERS), -len(SHAFT_ORDERS))
 # With no speed given, orders are those of this speed, which makes them a fixed scale of hertz.
 NOMINAL_RPM = 1500.0
 STEADY = 1.05

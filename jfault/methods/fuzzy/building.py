@@ -109,4 +109,8 @@ def build(
         references, owners = jnp.concatenate([old.references, references]), jnp.concatenate([old.labels, owners])
         spreads = jnp.maximum(old.spreads, spreads)
     gaps = _gaps(space, references, owners, classes)
-    return Library(tail, space, references, owners, spreads, gaps, _reach(config, gaps), jnp.float32(config.sharpness))
+    watch = None
+    if any(config.watched) and config.scaling == "none":
+        watch = jnp.zeros(features.shape[1], jnp.float32).at[slice(*config.watched)].set(1 / config.rise)
+    reach, sharpness = _reach(config, gaps), jnp.float32(config.sharpness)
+    return Library(tail, space, references, owners, spreads, gaps, reach, watch, sharpness)

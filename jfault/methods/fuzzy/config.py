@@ -5,6 +5,7 @@ from __future__ import annotations
 from flax import struct
 
 from jfault.errors import InputError
+from jfault.frontends import signature
 from jfault.methods.base import static
 from jfault.nets.densenet_weights import Weights
 
@@ -28,6 +29,8 @@ class Config(struct.PyTreeNode):
         margin: a class reaches this many times as far as its held-out examples...
         share: ...and at least this share of the usual gap between classes...
         drift: ...averaged geometrically with this, the distance that a change of load or speed causes; 0 if unknown.
+        watched: the start and stop of features whose rise is a sign of a new fault, however near the rest are.
+        rise: their summed rise above every reference of the nearest class that makes a query unknown.
         sharpness: membership falls as this power of the distance.
     """
 
@@ -43,6 +46,8 @@ class Config(struct.PyTreeNode):
     margin: float = 1.1
     share: float = 0.8
     drift: float = 0.0
+    watched: tuple[int, int] = static((0, 0))
+    rise: float = 1.0
     sharpness: float = 16.0
 
     def __post_init__(self) -> None:
@@ -55,5 +60,7 @@ class Config(struct.PyTreeNode):
 
 PAPER = Config(scaling="range", references=1)
 TUNED = Config()
-TUNED_SIGNATURES = Config(manhattan=True, share=1.0, drift=0.26, sharpness=8.0)
+TUNED_SIGNATURES = Config(
+    manhattan=True, share=1.0, drift=0.26, watched=signature.LINES, rise=0.6 * signature.WEIGHTS[2], sharpness=8.0
+)
 TUNED_TABLES = Config(scaling="whitened", references=8, examples_each=200, sharpness=24.0)

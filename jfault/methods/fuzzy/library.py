@@ -58,6 +58,7 @@ class Library(struct.PyTreeNode):
         spreads: for each class, how far its held-out examples lay from its references, with the margin.
         gaps: for each class, the distance to the nearest other one; infinite where there is none.
         reach: the distance from its references that every class covers, whatever its spread.
+        watch: weights of the features whose rise above a class, if it sums to over 1, makes a query unknown; or None.
         sharpness: membership falls as this power of the distance.
     """
 
@@ -68,6 +69,7 @@ class Library(struct.PyTreeNode):
     spreads: Array
     gaps: Array
     reach: Array
+    watch: Array | None
     sharpness: Array
 
     def place(self, x: Array) -> Array:
@@ -89,6 +91,13 @@ class Library(struct.PyTreeNode):
         lead = jnp.where(jnp.isfinite(self.gaps), jnp.clip(others / jnp.maximum(self.gaps, 1e-20), 0.5, 2), 1)
         return jnp.maximum(self.spreads, self.reach * jnp.sqrt(lead))
 
+    def rises(self, x: Array) -> Array:
+        """Examples x classes: the least weighted rise of the watched features above one of the class's references."""
+        if self.watch is None:
+            return jnp.zeros((len(x), len(self.gaps)), jnp.float32)
+        rises = in_batches(lambda p: (jnp.maximum(p[:, None] - self.references, 0) * self.watch).sum(2), self.place(x))
+        return by_class(rises, self.labels, len(self.gaps))
+
     def predict(self, x: Array) -> Prediction:
         """Each example is clustered alone with the references.
 
@@ -97,8 +106,8 @@ class Library(struct.PyTreeNode):
         """
         distances = self.class_distances(x)
         memberships = jax.nn.softmax(-self.sharpness * jnp.log(jnp.maximum(distances, 1e-20)))
-        novelty = jnp.take_along_axis(distances / self.radii(distances), distances.argmin(1, keepdims=True), 1)
-        return Prediction(memberships, novelty[:, 0])
+        novelty = jnp.maximum(distances / self.radii(distances), self.rises(x))
+        return Prediction(memberships, jnp.take_along_axis(novelty, distances.argmin(1, keepdims=True), 1)[:, 0])
 
     def diameter(self) -> Array:
         """The distance at which similarity is 0: across the references, and past the edge of any class."""
@@ -112,10 +121,12 @@ class Library(struct.PyTreeNode):
         return similarity.fuzzy_similarity(self.space.distances(points, points), self.diameter())
 
     def explain(self, x: np.ndarray, verdict: int) -> dict[str, Any]:
-        """The lambda at which a typical example joins that class, and the level below which it would be unknown."""
+        """The lambda at which a typical example joins that class, and the level below which it would be unknown.
+
+        Where features are watched, ``new_lines`` is their rise, which makes it unknown above 1.
+        """
         typical = x[np.linspace(0, len(x) - 1, _EXPLAINED).round().astype(int)].astype(np.float32)
-        joins, levels = jax.device_get(_lambdas(self, typical))
-        return {"similarity": float(np.median(joins[:, verdict])), "level": float(np.median(levels[:, verdict]))}
+        return {name: float(np.median(v[:, verdict])) for name, v in jax.device_get(_evidence(self, typical)).items()}
 
     def renumbered(self, numbers: np.ndarray, classes: int) -> Library:
         """The library without its empty slots, with class i as ``numbers[i]`` of that many classes. For the host."""
@@ -127,6 +138,7 @@ class Library(struct.PyTreeNode):
 
 
 @jax.jit
-def _lambdas(library: Library, x: Array) -> tuple[Array, Array]:
+def _evidence(library: Library, x: Array) -> dict[str, Array]:
     distances, diameter = library.class_distances(x), library.diameter()
-    return jnp.maximum(1 - distances / diameter, 0), 1 - library.radii(distances) / diameter
+    found = {"similarity": jnp.maximum(1 - distances / diameter, 0), "level": 1 - library.radii(distances) / diameter}
+    return found if library.watch is None else found | {"new_lines": library.rises(x)}

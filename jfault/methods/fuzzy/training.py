@@ -14,6 +14,7 @@ from jfault.methods.fuzzy.config import Config
 from jfault.methods.fuzzy.densenet import SoftmaxNet, TunedTail
 from jfault.methods.fuzzy.library import Library
 from jfault.nets.densenet import GROWTH
+from jfault.ops.losses import cross_entropy
 from jfault.training import loop
 
 
@@ -24,25 +25,21 @@ def _examples(problem: Problem) -> tuple[Array, Array, Array]:
     return jnp.concatenate([source.x, target.x]), jnp.concatenate([source.y, target.y]), jnp.concatenate(groups)
 
 
-def _optimiser(config: Config) -> Any:
-    import optax
-
-    return optax.adam(config.learning_rate)
-
-
 def _init(key: Array, config: Config, problem: Problem, previous: None) -> Any:
     if config.weights is None or problem.init is not None:
         return None
+    from jfault.training.optimiser import adam_init
+
     tail = TunedTail(config.weights, jax.tree.map(jnp.zeros_like, config.weights.load()["tail"]))
     features, classes = problem.target.x.shape[-1] + GROWTH, len(problem.classes)
     net = SoftmaxNet(tail, 0.01 * jax.random.normal(key, (features, classes)), jnp.zeros(classes))
-    return net, _optimiser(config).init(net)
+    return net, adam_init(net)
 
 
 def _step(key: Array, index: Array, carry: Any, config: Config, problem: Problem) -> tuple[Any, Array]:
     if carry is None:
         return carry, jnp.float32(0)
-    import optax
+    from jfault.training.optimiser import adam_step
 
     net, moments = carry
     x, y, _ = _examples(problem)
@@ -51,11 +48,10 @@ def _step(key: Array, index: Array, carry: Any, config: Config, problem: Problem
     chosen = jax.random.categorical(key, jnp.log(members @ (1 / jnp.maximum(members.sum(0), 1))), shape=(config.batch,))
 
     def loss(net: SoftmaxNet) -> Array:
-        return optax.softmax_cross_entropy(net.logits(x[chosen]), members[chosen]).mean()
+        return cross_entropy(net.logits(x[chosen]), y[chosen])
 
     value, gradient = jax.value_and_grad(loss)(net)
-    updates, moments = _optimiser(config).update(gradient, moments)
-    return (optax.apply_updates(net, updates), moments), value
+    return adam_step(net, moments, gradient, config.learning_rate), value
 
 
 def library_of(config: Config, problem: Problem, net: SoftmaxNet | None) -> Library:
