@@ -127,8 +127,8 @@ def test_a_manifest_that_is_no_utf8_says_so(tmp_path):
 
 
 def test_a_recording_whose_notes_name_a_file_is_no_manifest(folder):
-    (recording,) = recordings(folder(x="File name,x.csv\nPath,C:\\logs\na,b\n" + "0.5,0.25\n" * 5) / "x.csv")
-    assert recording.channels == ("a", "b")
+    root = folder(x="File name,x.csv\na,b\n" + "0.5,0.25\n" * 5, y="Path,C:\\logs\na,b,c\n" + "0.5,0.25,1\n" * 5)
+    assert [recording.channels for recording in recordings(root)] == [("a", "b"), ("a", "b", "c")]
 
 
 def found(data):

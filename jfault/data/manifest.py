@@ -69,8 +69,9 @@ def is_manifest(path: Path) -> bool:
         return False  # the quick answer for a recording
     try:
         header, rows, _ = read_sheet(path, _is_header, most=40)
-    except InputError:
-        return bool(re.match(rb"(?i)(.*[,;\t])?\W*path\W*?[,;\t]", head))  # so that its fault is told as a manifest's
+    except InputError:  # a faulty manifest is known by its headings, so that its fault is told as a manifest's
+        headings = {_column(cell)[0] for cell in re.split(r"[,;\t]", head.decode(errors="replace").partition("\n")[0])}
+        return "path" in headings and len(headings - {""}) > 1
     if not _is_header(header):
         return False
     if "verdict" in header:  # the results of an earlier diagnosis
