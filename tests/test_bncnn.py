@@ -77,6 +77,12 @@ def test_a_saved_model_learns_a_new_class_and_keeps_the_old(model, tmp_path):
     assert [tuned.diagnose(r).verdict for r in plant.runs(tuned.classes, mode=1, seed=1)] == list(tuned.classes)
 
 
+def test_normal_operation_alone_leaves_a_saved_network_untrained(model):
+    plan = jfault.prepare("bncnn", target=[plant.run(mode=2)], init=model).plan
+    assert plan.problem.classes == model.classes and not any(stage.steps(plan.config) for stage in bncnn.STAGES)
+    assert plan.front_end.centre[0] == pytest.approx(81, abs=1)
+
+
 def test_the_stages_and_the_baseline_follow_the_data(training):
     def stages(plan):
         return [bool(stage.steps(plan.config)) for stage in bncnn.STAGES]

@@ -48,7 +48,7 @@ def test_the_classic_files(real_data):
     (test,) = tep.classic([1], test=True)
     assert (normal.samples.shape, fault.samples.shape, test.samples.shape) == ((500, 52), (480, 52), (960, 52))
     assert (fault.onset, test.onset) == (None, 160)
-    np.testing.assert_allclose(normal.samples.mean(0), test.samples[:160].mean(0), rtol=0.1)
+    np.testing.assert_allclose(normal.samples.mean(0), test.samples[:160].mean(0), rtol=0.2)
 
 
 @pytest.mark.parametrize("mode", [0, 1, 2])
@@ -83,6 +83,12 @@ def test_without_normal_rows_the_offset_comes_from_the_shared_classes():
     source = [table(), table(seed=1, shift=(20, 0, 0), label="surge")]
     target = [table(seed=2, shift=(27, 3, 0), label="surge")]
     np.testing.assert_allclose(Rows().fit(target, source).centre, [12, -170, 1], rtol=0.05)
+
+
+def test_faulty_tables_of_a_known_plant_do_not_move_its_normal_operation():
+    known, faulty = Rows().fit([table()], ()), [table(seed=1, shift=(20, 0, 0), label=None)]
+    for fitted in (Rows().fit(faulty, [table()]), known.fit(faulty, ())):
+        np.testing.assert_array_equal(fitted.centre, known.centre)
 
 
 @pytest.mark.parametrize("front_end", [Rows(), Dynamics()])

@@ -18,6 +18,8 @@ FEATURES += ("residual mean 8", "residual mean 48", "residual size 48")
 KNEE = 4.0
 # A link between two variables is kept if it is this many times what chance would give.
 SIGNIFICANCE = 6.0
+# A step of this many standard deviations counts in the windows only once the next row confirms it.
+JUMP = 5.0
 RIDGE = 0.01
 SMALLEST_RESIDUAL = 0.1
 
@@ -28,6 +30,16 @@ def trailing_mean(x: np.ndarray, window: int) -> np.ndarray:
     total[window:] = total[window:] - total[:-window]
     total /= np.minimum(np.arange(1, len(x) + 1), window)[:, None]
     return total
+
+
+def _without_spikes(z: np.ndarray) -> np.ndarray:
+    """Holds the last value over the first row of a jump, which hides a spike and delays a real step by one row."""
+    previous = np.vstack([z[:1], z[:-1]])
+    jumps = np.abs(z - previous) > JUMP
+    first = jumps.copy()
+    for lag in (1, 2, 3):
+        first[lag:] &= ~jumps[:-lag]
+    return np.where(first, previous, z)
 
 
 def _with_previous(z: np.ndarray) -> np.ndarray:
@@ -76,7 +88,9 @@ class Dynamics(Rows):
                 return replace(fitted, relations=lender.relations, usual=lender.usual)
         healthy = tables.normal_parts(own) if tables.knows_normal(own) else ()
         series = [z for r in healthy or own for _, z in fitted._series(r)]
-        relations = _relations(np.concatenate([_with_previous(z) for z in series])) if healthy else None
+        relations = (
+            _relations(np.concatenate([_with_previous(_without_spikes(z)) for z in series])) if healthy else None
+        )
         fitted = replace(fitted, relations=relations)
         means, weights = zip(*(fitted._average(z) for z in series), strict=True)
         usual = np.sum(means, 0) / np.maximum(np.sum(weights, 0), 1e-9)
@@ -98,6 +112,7 @@ class Dynamics(Rows):
             return np.minimum(np.arange(len(z)) / (window - 1), 1)[:, None]
 
         yield z, np.ones((len(z), 1))
+        z = _without_spikes(z)
         steps = np.abs(np.diff(z, axis=0, prepend=z[:1]))
         for window in (8, 32):
             mean = trailing_mean(z, window)

@@ -40,6 +40,8 @@ class Rows:
             raise InputError(f"there is no scaling {self.scaling!r}; choose from {', '.join(SCALINGS)}")
 
     def fit(self, own: Sequence[Recording], other: Sequence[Recording]) -> Self:
+        if self.centre is not None and not tables.knows_normal([*own, *other]):
+            return self  # What it has measured before is better than an estimate.
         columns = self.columns or tables.shared_columns(own, other)
         centre, scale = tables.operating_point(own, other, columns)
         return replace(self, columns=columns, centre=centre, scale=scale)

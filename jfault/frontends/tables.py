@@ -126,7 +126,7 @@ def operating_point(
 
     With no healthy rows they are estimated. Most faults leave most variables alone, so the centre is the median over
     the classes, and the spread that of the quieter tables. Where the other plant's normal operation is known, the
-    classes that both have give the offset from it.
+    classes that both have give the offset from it, and if most variables show none it is the same plant.
     """
     tables = [values(r, columns) for r in own]
     everything = np.concatenate(tables)
@@ -148,5 +148,7 @@ def operating_point(
             scale = np.where(theirs[1] > 0, np.clip(scale, theirs[1] / 2, theirs[1] * 2), scale)
         else:
             centre = np.median([mine[key] for key in both or mine] or everything, axis=0)
+        if theirs and (np.abs(centre - theirs[0]) <= theirs[1]).mean() > 0.5:
+            centre, scale = theirs
     size = np.maximum(np.abs(centre), np.ptp(everything, axis=0))
     return centre, np.where(scale > 1e-9 * size, scale, STILL * np.where(size > 0, size, 1))

@@ -72,12 +72,16 @@ def _variables(front_end: Rows, z: np.ndarray) -> list[dict[str, Any]]:
 
 
 def _notes(front_end: Rows, recording: Recording) -> list[str]:
-    if not tables.has_header(recording):
-        named = front_end.columns != recording.channels
-        return [f"no header, so the columns were taken as {tables.listed(front_end.columns)}"] if named else []
+    notes = []
+    rate = getattr(front_end, "rate", None)
+    if rate and recording.rate and recording.rate < rate / 1.5:
+        notes.append(f"a row every {1 / recording.rate:.3g} s, and the model was trained on one every {1 / rate:.3g} s")
+    if not tables.has_header(recording) and not set(front_end.columns) <= set(recording.channels):
+        notes.append(f"no header, so the columns were taken as {tables.listed(front_end.columns)}")
     used = {at[0] for at in tables.places(recording, front_end.columns).values()}
-    unused = [name for number, name in enumerate(recording.channels) if number not in used]
-    return [f"the model does not use {tables.listed(unused)}"] if unused else []
+    if unused := [name for number, name in enumerate(recording.channels) if number not in used]:
+        notes.append(f"the model does not use {tables.listed(unused)}")
+    return notes
 
 
 def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:

@@ -9,16 +9,18 @@ from jaxtyping import Array, Bool, Float, Int
 
 # A record of n normal rows understates how a plant wanders, so its limits are widened by this times sqrt(500 / n).
 WIDENING = 0.6
+ENOUGH = 100  # normal rows
 # A fault may move a variable this many times as far as in training, and half a limit more...
-STRETCH, SLACK = 1.5, 0.5
+STRETCH, SLACK = 2.0, 0.5
 # ...unless the row shows much less than this share of the whole fault, or one that moves everything would explain all.
-SHOWN = 0.4
+SHOWN = 0.6
 # A row is novel when its class leaves more than this share of its excess over the limits unexplained.
 UNEXPLAINED = 0.15
 
 
 def _by_variable(x: Array) -> Float[Array, "n variables features"]:
-    return jnp.abs(x).reshape(*x.shape[:2], -1)
+    """Undoes the front end's asinh, under which no fault lies far beyond a variable that wanders."""
+    return jnp.sinh(jnp.minimum(jnp.abs(x), 10)).reshape(*x.shape[:2], -1)
 
 
 class Reach(struct.PyTreeNode):
@@ -46,7 +48,7 @@ class Reach(struct.PyTreeNode):
         x, classes = _by_variable(x), len(normal)
         members = jax.nn.one_hot(labels, classes, dtype=x.dtype)
         healthy, target = members @ normal, in_target.astype(x.dtype)
-        healthy *= jnp.where(healthy @ target >= 100, target, 1)
+        healthy *= jnp.where(healthy @ target >= ENOUGH, target, 1)
         weights = jnp.concatenate([members, healthy[:, None]], axis=1)
         squares = jnp.tensordot(weights / weights.sum(0), x * x, (0, 0))
         spread = jnp.sqrt(jnp.where(healthy.sum() > 0, squares[-1], jnp.nanmedian(squares[:-1], axis=0)))

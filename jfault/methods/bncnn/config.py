@@ -28,6 +28,7 @@ class Config(struct.PyTreeNode):
         augment: the kind of random distortion: none, plant (for ``dynamics``) or spectrum.
         per_row: whether examples are the consecutive rows of tables, and not the windows of one state of a machine.
         limits: whether the state is a `Monitor`, which watches a plant's control limits.
+        hold_statistics: whether no running statistics move, even those of layers that are not frozen.
         inherit: whether the classes begin with those of the state to start from, whose territory is then kept.
         batch: examples in a step.
         pretrain_steps: on the source.
@@ -51,6 +52,7 @@ class Config(struct.PyTreeNode):
     augment: str = static("none")
     per_row: bool = static(True)
     limits: bool = static(False)
+    hold_statistics: bool = static(False)
     inherit: bool = static(False)
     batch: int = static(64)
     pretrain_steps: int = static(800)

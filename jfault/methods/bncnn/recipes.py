@@ -39,7 +39,7 @@ TUNED = Config(
     relabel_steps=400,
 )
 # With no source to rehearse, fine-tuning a saved model has to be gentle, or it forgets what the few labels do not show.
-GENTLE = {"tuning_rate": 1e-3, "weight_decay": 0.0, "tune_steps": 200, "relabel_steps": 200}
+GENTLE = {"tuning_rate": 2e-3, "weight_decay": 0.0, "tune_steps": 300, "relabel_steps": 200}
 # A few labels do more as landmarks than as gradients, so the pretrained network is left as it is.
 ON_LINES = Config(
     learning_rate=1e-4, tuning_rate=1e-4, frozen=0, distance="euclidean", per_row=False, pretrain_steps=0, tune_steps=0
@@ -76,7 +76,8 @@ def _thinned(examples: Domain) -> Domain:
 def _net(front_end: FrontEnd, problem: Problem, tuned: bool) -> BNCNN:
     classes = len(problem.classes)
     if not front_end.per_row:
-        return BNCNN(classes, channels=(16, 8), stride=-(-problem.source.x.shape[1] // MOST_POSITIONS))
+        stride = -(-problem.source.x.shape[1] // MOST_POSITIONS)
+        return BNCNN(classes, channels=(16, 8), stride=stride, plain_features=front_end.name == "spectrum")
     return BNCNN(classes, channels=(16, 8), width=1, level=front_end.name == "dynamics") if tuned else BNCNN(classes)
 
 
@@ -85,6 +86,8 @@ def fitted_to(config: Config, problem: Problem) -> Config:
     source, labelled, unlabelled = len(problem.source.x), (problem.target.y >= 0).any(), (problem.target.y < 0).any()
     if not source and not problem.init:
         config = config.replace(frozen=0, tune_steps=config.pretrain_steps + config.tune_steps)
+    if not source and len(np.unique(problem.target.y[problem.target.y >= 0])) < 2:
+        labelled = False  # One class alone teaches nothing.
     if source and not labelled and config.transferred == ALL:
         # Fine-tuning would rehearse the whole source, so pretraining takes over its steps.
         config = config.replace(pretrain_steps=config.pretrain_steps + config.tune_steps)
@@ -108,8 +111,9 @@ def plan(request: Request) -> Plan:
     front_end = init.front_end if init else request.front_end or _default_front_end([*source, *target][0], tuned)
     classes = _classes([*source, *target], front_end.per_row, init)
     if tuned and front_end.per_row and (source or init) and target and not tables.knows_normal(target):
+        guess = "estimated" if source else "taken to be that of the model to start from"
         warnings.warn(
-            "the target has no rows marked normal, so its normal operation was estimated; for a sound model add a "
+            f"the target has no rows marked normal, so its normal operation was {guess}; for a sound model add a "
             "table labelled normal, or onsets",
             stacklevel=1,
         )
@@ -120,12 +124,12 @@ def plan(request: Request) -> Plan:
     config = (TUNED if tuned else PAPER).replace(per_row=front_end.per_row)
     if tuned:
         config = config.replace(augment={"dynamics": "plant", "spectrum": "spectrum"}.get(front_end.name, "none"))
-        config = config.replace(limits=front_end.per_row)
+        config = config.replace(limits=getattr(front_end, "scaling", None) == "compressed")
     if init:
         config = config.replace(inherit=classes[: len(init.classes)] == init.classes)
         problem = problem.replace(init=with_classes(init.state, init.classes, classes))
         if tuned and not (source and isinstance(problem.init.net, BNCNN)):
-            config = config.replace(**GENTLE, learning_rate=GENTLE["tuning_rate"])
+            config = config.replace(**GENTLE, learning_rate=GENTLE["tuning_rate"], hold_statistics=True)
     else:
         config = config.replace(net=_net(front_end, problem, tuned))
     return Plan(front_end, fitted_to(config, problem), problem)
@@ -145,7 +149,7 @@ def target_only(plan: Plan) -> Plan:
     """The same network, trained from the start on the target alone."""
     config, problem = plan.config, plan.problem
     if problem.init:
-        config = config.replace(net=problem.init.net, tuning_rate=max(config.tuning_rate, PAPER.tuning_rate))
+        config = config.replace(net=problem.init.net, tuning_rate=PAPER.tuning_rate, hold_statistics=False)
     problem = problem.replace(source=_emptied(problem.source), init=None)
     return Plan(plan.front_end, fitted_to(config, problem), problem, {"baseline": "target-only"})
 

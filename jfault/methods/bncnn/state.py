@@ -14,10 +14,12 @@ from jfault.methods.base import Prediction, Problem
 from jfault.methods.bncnn.config import Config
 from jfault.methods.classifier import Classifier, activations
 from jfault.ops.novelty import Territory
-from jfault.ops.reach import Reach
+from jfault.ops.reach import ENOUGH, Reach
 
 # Label smoothing flattens the probabilities; scaling the logits by 1 + this times the smoothing about undoes that.
 SHARPENING = 3.0
+# A few labelled recordings show one speed and load, so the territory of a class is made this much wider.
+LEEWAY = 1.1
 # What is added to the logit of ``normal``, against the distance of the furthest variable in units of its limit.
 DISTANCES, LEANINGS = (0.0, 1.1, 2.0, 6.0), (38.0, 0.0, 0.0, -40.0)
 
@@ -43,18 +45,20 @@ def conclude(net: nn.Module, variables: Any, config: Config, problem: Problem) -
     """The state, whose territory covers the labelled examples and whatever the model that it started from knew."""
     gain, params = 1 + SHARPENING * jnp.asarray(config.smoothing, jnp.float32), variables["params"]
     variables = variables | {"params": params | {"head": jax.tree.map(lambda w: gain * w, params["head"])}}
-    source, target, old = problem.source, problem.target, problem.init.territory if problem.init else None
-    if not config.limits:
-        state = Classifier.of(net, variables, problem)
-        if isinstance(old, Territory) and config.inherit:
-            both = jax.tree.map(lambda *parts: jnp.concatenate(parts), state.territory, old)
-            return state.replace(territory=both)
-        return state
+    source, target, classes = problem.source, problem.target, len(problem.classes)
     x, labels = jnp.concatenate([source.x, target.x]), jnp.concatenate([source.y, target.y])
+    in_target = jnp.arange(len(x)) >= len(source.x)
+    old = problem.init.territory if problem.init and config.inherit else None
+    if not config.limits:
+        territory = Territory.around(activations(net, variables, x, "features")[0], labels, in_target, classes)
+        territory = territory.replace(radii=LEEWAY * territory.radii)
+        if isinstance(old, Territory):
+            territory = jax.tree.map(lambda *parts: jnp.concatenate(parts), territory, old)
+        return Classifier(net, variables, territory)
     normal = jnp.array([name == NORMAL for name in problem.classes], jnp.float32)
-    reach = Reach.around(x, labels, jnp.arange(len(x)) >= len(source.x), normal)
-    if isinstance(old, Reach) and config.inherit:
-        excess = jnp.pad(old.excess, ((0, len(normal) - len(old.excess)), (0, 0)))
-        measured = (jax.nn.one_hot(labels, len(normal), dtype=jnp.float32) @ normal).sum() >= 100
+    reach = Reach.around(x, labels, in_target, normal)
+    if isinstance(old, Reach):
+        excess = jnp.pad(old.excess, ((0, classes - len(old.excess)), (0, 0)))
+        measured = (jax.nn.one_hot(labels, classes, dtype=jnp.float32) @ normal).sum() >= ENOUGH
         reach = Reach(jnp.where(measured, reach.limits, old.limits), jnp.maximum(reach.excess, excess), normal)
     return Monitor(net, variables, reach)

@@ -79,11 +79,11 @@ def _begin_relabelled(key: Array, config: Config, problem: Problem, previous: Ca
 
 
 def _cross_entropy(logits: Array, labels: Array, smoothing: float, present: Array) -> Array:
-    """Among the classes that are ``present``, so that one with no examples is neither learnt nor unlearnt."""
+    """A class that is not ``present`` has to be beaten, but is not itself unlearnt."""
     even = present.astype(jnp.float32) / jnp.maximum(present.sum(dtype=jnp.float32), 1)
     targets = jax.nn.one_hot(labels, len(present), dtype=jnp.float32)
     targets += jnp.asarray(smoothing, jnp.float32) * (even - targets)
-    return -(targets * jax.nn.log_softmax(jnp.where(present, logits, -1e9))).sum(1).mean()
+    return -(targets * jax.nn.log_softmax(jnp.where(present, logits, jax.lax.stop_gradient(logits)))).sum(1).mean()
 
 
 def schedule(index: Any, steps: int) -> Array:
@@ -110,7 +110,9 @@ def _step(
         variables = carry.variables | {"params": params}
         statistics: Any = {}
         if "batch_stats" in variables:
-            acts, statistics = net.apply(variables, x, frozen, mutable="batch_stats")
+            acts, statistics = net.apply(
+                variables, x, None if config.hold_statistics else frozen, mutable="batch_stats"
+            )
         else:
             acts = net.apply(variables, x)
         return _cross_entropy(acts["logits"], labels, config.smoothing, carry.diet.present), statistics
@@ -134,6 +136,8 @@ def _stage(name: str, begin: Callable[..., Carry], steps: Callable[[Config], int
 
 
 def _finish(carry: Carry, config: Config, problem: Problem) -> Classifier:
+    if config.relabel_steps:
+        problem = problem.replace(target=problem.target.replace(y=carry.diet.labels[len(problem.source.x) :]))
     return conclude(network(config, problem), carry.variables, config, problem)
 
 
