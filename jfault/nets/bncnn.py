@@ -98,7 +98,7 @@ class BNCNN(nn.Module):
         batch_norm: without it, this is the plain CNN.
         level: whether each example is first brought to one size, which becomes one more channel, so that its
             pattern counts for more than its strength.
-        plain_features: whether ``features``, in which novelty is measured, is the input's mean at each position, and
+        regions: if not 0, ``features``, in which novelty is measured, is the input's mean over this many stretches, and
             not the hidden layer. Of a spectrum that keeps what no known class depends on.
     """
 
@@ -109,7 +109,7 @@ class BNCNN(nn.Module):
     hidden: int = 64
     batch_norm: bool = True
     level: bool = False
-    plain_features: bool = False
+    regions: int = 0
 
     @nn.compact
     def __call__(self, x: Float[Array, "batch ..."], frozen: Any = None) -> dict[str, Array]:
@@ -122,8 +122,7 @@ class BNCNN(nn.Module):
             return NormElu(name=name)(h.reshape(len(h), -1), learning).reshape(h.shape)
 
         biased = not self.batch_norm  # Normalising would take a bias straight out again.
-        positions = _positions(x, self.stride)
-        h = positions.T
+        h = _positions(x, self.stride).T
         if self.level:
             power = (h * h).mean((0, 1)) + QUIET
             h = jnp.concatenate([h * jax.lax.rsqrt(power), jnp.broadcast_to(jnp.log(power) / 4, h[:1].shape)])
@@ -132,13 +131,10 @@ class BNCNN(nn.Module):
         h = activate(Conv1d(self.channels[1], width, use_bias=biased, name="conv2")(h), "norm2")
         flat = h.reshape(-1, len(x)).T
         hidden = activate(nn.Dense(self.hidden, use_bias=biased, name="dense")(flat).T, "norm3").T
-        features = positions.mean(2) if self.plain_features else hidden
-        return {
-            "flat": flat,
-            "hidden": hidden,
-            "features": features,
-            "logits": nn.Dense(self.classes, name="head")(hidden),
-        }
+        features = hidden
+        if self.regions:
+            features = _positions(x, -(-x.shape[1] // self.regions)).mean(2)
+        return {"features": features, "logits": nn.Dense(self.classes, name="head")(hidden)}
 
 
 class RNN(nn.Module):

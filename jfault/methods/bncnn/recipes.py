@@ -22,6 +22,7 @@ ALL = 2**30
 # Neighbouring rows are so alike that more than this many of one class add only time and memory.
 MOST_PER_CLASS = 5000
 MOST_POSITIONS = 128
+REGIONS = 16
 
 PAPER = Config()
 TUNED = Config(
@@ -77,7 +78,7 @@ def _net(front_end: FrontEnd, problem: Problem, tuned: bool) -> BNCNN:
     classes = len(problem.classes)
     if not front_end.per_row:
         stride = -(-problem.source.x.shape[1] // MOST_POSITIONS)
-        return BNCNN(classes, channels=(16, 8), stride=stride, plain_features=front_end.name == "spectrum")
+        return BNCNN(classes, channels=(16, 8), stride=stride, regions=REGIONS * (front_end.name == "spectrum"))
     return BNCNN(classes, channels=(16, 8), width=1, level=front_end.name == "dynamics") if tuned else BNCNN(classes)
 
 

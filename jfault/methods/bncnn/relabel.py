@@ -12,6 +12,8 @@ from jfault.methods.classifier import Classifier, activations
 from jfault.ops.novelty import Territory
 
 NEIGHBOURS = 12
+# The novelty from which a window is unlike the labelled classes.
+APART = 0.9
 
 
 def pooled(values: Array, group: Array, reach: int) -> Array:
@@ -37,7 +39,7 @@ def relabel(state: Classifier, config: Config, problem: Problem) -> Array:
         logits, features = activations(state.net, state.variables, target.x, "logits", "features")
         labelled = (target.y[:, None] == jnp.arange(classes, dtype=target.y.dtype)).any(0)
         known = Territory.around(features, target.y, jnp.zeros(len(features), bool), classes)
-        outside = (known.novelty(features) > 1).astype(jnp.float32)[:, None]
+        outside = (known.novelty(features) > APART).astype(jnp.float32)[:, None]
         apart = (pooled(outside, target.group, len(features)) > 0.5) & labelled.any()
         p = jnp.where(apart & labelled, 0, jax.nn.softmax(jnp.where(apart & labelled, -1e4, logits)))
         p = pooled(p, target.group, len(features))
