@@ -216,7 +216,9 @@ def test_stray_alarms_leave_a_table_normal(model, rows):
 
 
 def test_rows_unlike_every_class_are_unknown(model):
-    found = model.diagnose(table(200, 1, (0, 0, 15), onset=50))
+    run = table(200, 1, (0, 0, 15), onset=50)
+    run.samples[60:70] += [12, 0, -1.5]  # A few rows of a known fault do not outvote them.
+    found = model.diagnose(run)
     assert found.verdict == "unknown" and found.rows[49:51] == ["normal", "unknown"]
     assert found.evidence["variables"][0]["name"] == "heat"
 

@@ -104,13 +104,12 @@ def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) 
     alarms = start + np.flatnonzero(rows[start:stop] != NORMAL)
 
     if stretch and len(alarms):
-        chosen = alarms
-        if novel[alarms].mean() <= 0.5:
-            chosen = alarms[~novel[alarms]]
+        unknown = novel[alarms].mean() > 0.5
+        chosen = alarms[novel[alarms] == unknown]
         mean = probabilities[chosen].mean(0, dtype=np.float64)
-        best = int(mean.argmax())
+        best = int((mean if unknown else np.where(is_fault, mean, -1)).argmax())
         where = f"of the {stop - start} rows from row {start} " + ("on" if stop == len(x) else f"to row {stop - 1}")
-        if novel[chosen].all():
+        if unknown:
             verdict = UNKNOWN
             reason = f"{len(chosen)} {where} are unlike every class; the nearest is {names[best]}"
         else:
