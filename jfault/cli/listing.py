@@ -64,7 +64,10 @@ class TextListing:
     def _remarks(self, verdict: str, evidence: dict[str, Any]) -> list[str]:
         remarks = [evidence["reason"]] if verdict != NORMAL or self._per_row else []
         if self._per_row and verdict != NORMAL:
-            moved = (f"{v['name']} {v['distance']:.1f}" for v in evidence["variables"][:NAMES_SHOWN])
+            moved = (
+                f"{'column ' * v['name'].isdigit()}{v['name']} ({v['distance']:.1f})"
+                for v in evidence["variables"][:NAMES_SHOWN]
+            )
             remarks.append(f"furthest from normal, in standard deviations: {', '.join(moved)}")
         if attributes := list(evidence.get("attributes_for", ())):
             remarks.append(f"attributes found: {'; '.join(attributes[:NAMES_SHOWN])}")
