@@ -43,3 +43,11 @@ def test_the_folded_network_equals_the_plain_one_with_its_gradient(batch):
 def test_the_sizes_are_the_papers():
     shapes, _ = jax.eval_shape(DomainCNN(4).init_with_output, jax.random.key(0), jnp.zeros((2, 1200)))
     assert [shapes[name].shape[1] for name in ("C1", "C2", "F1", "F2")] == [1196 * 20, 594 * 20, 5940, 256]
+
+
+@pytest.mark.parametrize("features", [2, 3])
+def test_the_forms_for_large_inputs_equal_those_for_small_ones(features, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(2, 17, 3)).astype("float32")
+    small, variables = Conv1d(features, 3).init_with_output(jax.random.key(0), x)
+    monkeypatch.setattr("jfault.nets.layers.SMALL", 0)
+    np.testing.assert_allclose(Conv1d(features, 3).apply(variables, x), small, atol=1e-5)

@@ -9,18 +9,31 @@ into a maximum of whole rows.
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
+# Arrays up to this size are not worth sharing out over threads.
+SMALL = 2**16
+
 
 def fold(x: Float[Array, "batch length"], phases: int) -> Float[Array, "phases n batch"]:
     """One-channel signals in the folded form. Samples that do not fill the last position are dropped."""
     n = x.shape[1] // phases
     return x[:, : n * phases].reshape(len(x), n, phases).T
+
+
+def _stacked(blocks: list[Array]) -> Array:
+    """Their concatenation. A CPU concatenates on one thread, so large blocks are padded and added."""
+    if blocks[0].size <= SMALL:
+        return jnp.concatenate(blocks)
+    rows, rest = len(blocks[0]), [(0, 0)] * (blocks[0].ndim - 1)
+    return reduce(
+        jnp.add, [jnp.pad(b, [(i * rows, (len(blocks) - 1 - i) * rows), *rest]) for i, b in enumerate(blocks)]
+    )
 
 
 class Conv1d(nn.Module):
@@ -43,16 +56,13 @@ class Conv1d(nn.Module):
         shifted = [jnp.pad(taps, ((0, 0), (p * shape[1], (slack - p) * shape[1]))) for p in range(self.phases)]
         band = jnp.concatenate(shifted)
         # Either the input or the output is held ``reach`` times over: whichever has fewer rows.
-        if rows < new_rows:
-            # Padded and added, because a CPU concatenates on one thread.
-            rest = [(0, 0)] * (x.ndim - 1)
-            blocks = [jnp.pad(x[:, i : i + new_n], [(i * rows, (reach - 1 - i) * rows), *rest]) for i in range(reach)]
-            y = (band @ sum(blocks[1:], blocks[0]).reshape(reach * rows, -1)).reshape(new_rows, new_n, *batch)
+        if rows < new_rows or (rows == new_rows and x.size <= SMALL):
+            y = band @ _stacked([x[:, i : i + new_n] for i in range(reach)]).reshape(reach * rows, -1)
         else:
             parts = jnp.concatenate(jnp.split(band, reach, axis=1)) @ x.reshape(rows, -1)
             parts = parts.reshape(reach, new_rows, n, -1)
-            blocks = [parts[i, :, i : i + new_n] for i in range(reach)]
-            y = sum(blocks[1:], blocks[0]).reshape(new_rows, new_n, *batch)
+            y = reduce(jnp.add, [parts[i, :, i : i + new_n] for i in range(reach)])
+        y = y.reshape(new_rows, new_n, *batch)
         if self.use_bias:
             bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
             y += jnp.tile(bias, self.phases).reshape(-1, *(1,) * (y.ndim - 1))
