@@ -27,6 +27,12 @@ def clips(recordings: Sequence[Recording]) -> list[Recording]:
     return cut
 
 
+def with_noise(recording: Recording, ratio_db: float, rng: np.random.Generator) -> Recording:
+    """With white noise added, at that ratio of the recording's own power to the noise's."""
+    x = recording.signal()
+    return recording.replace(samples=x + x.std() * 10 ** (-ratio_db / 20) * rng.standard_normal(len(x)), channels=())
+
+
 def score(tested: Sequence[Recording], verdict: Callable[[Recording], str]) -> Score:
     """The three fractions for one seed, with ``counts[label][verdict]``."""
     counts: dict[str, Counter[str]] = {}

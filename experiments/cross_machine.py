@@ -7,6 +7,7 @@ Tasks:
   pair/<a>-<b>     ftnn, ftnn-tuned and source-only, from the labels of rig a to the unlabelled rig b
   healthy/<a>-<b>  the same, adapted on b's healthy recordings alone
   partial/<a>-<b>  the same, adapted on b's healthy and outer-race recordings
+  noisy/<a>-<b>    the same, with white noise added to b at -5 dB
   load/<a>-<b>     the same within CWRU, with ten classes, from a to b horsepower
 
 With no options: the rig, baseline and noise tasks, and pair/cwru-uestc.
@@ -23,7 +24,7 @@ import common
 import five_shot
 import numpy as np
 import pair_tasks
-from clip_scores import RACE, Score, clips, figures, score
+from clip_scores import RACE, Score, clips, figures, score, with_noise
 
 from jfault.data.recording import NORMAL, Recording
 from jfault.datasets import rigs
@@ -72,13 +73,9 @@ def noise_task(rig: str, method: str, args: argparse.Namespace, results: Results
     """The race score with white noise added to each clip, at a ratio to that clip's own power."""
     tested = [clip for clip in clips(_rig(rig, args.simulated)) if clip.label in RACE]
 
-    def noisy(clip: Recording, ratio: float, rng: np.random.Generator) -> Recording:
-        x = clip.signal()
-        return clip.replace(samples=x + x.std() * 10 ** (-ratio / 20) * rng.standard_normal(len(x)), channels=())
-
     for ratio in RATIOS_DB:
         rngs = [np.random.default_rng(seed) for seed in range(args.seeds)]
-        row = figures([score([noisy(clip, ratio, rng) for clip in tested], RULES[method]) for rng in rngs])
+        row = figures([score([with_noise(clip, ratio, rng) for clip in tested], RULES[method]) for rng in rngs])
         results.extra.setdefault("noise", []).append({"rig": rig, "method": method, "ratio_db": ratio, **row})
 
 
@@ -109,7 +106,7 @@ def noise_plot(results: Results) -> None:
 Runner = Callable[[str, str, argparse.Namespace, Results], None]
 # For each kind of task: what follows the slash, and the function that runs each of its methods.
 KINDS: dict[str, tuple[Sequence[str], dict[str, Runner]]] = {
-    "rig": (rigs.NAMES, dict.fromkeys(RULES, rig_task) | five_shot.RUNNERS),
+    "rig": (rigs.NAMES, {**dict.fromkeys(RULES, rig_task), **five_shot.RUNNERS}),
     "baseline": (rigs.NAMES, {"pretrained": baseline_task}),
     "noise": (rigs.NAMES, dict.fromkeys(RULES, noise_task)),
     **pair_tasks.KINDS,

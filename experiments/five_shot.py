@@ -23,6 +23,8 @@ Verdict = Callable[[Recording], str]
 
 _pretrained = cache(load)
 _rig = cache(rigs.load)
+_clips = cache(lambda recording: clips([recording]))
+_spectrum = cache(lambda front_end, clip: front_end(clip).mean(0))
 
 
 def draw(recordings: Sequence[Recording], seed: int) -> tuple[list[Recording], list[Recording]]:
@@ -35,10 +37,10 @@ def draw(recordings: Sequence[Recording], seed: int) -> tuple[list[Recording], l
     for label in sorted({str(r.label) for r in recordings}):
         own = [r for r in recordings if r.label == label]
         half = rng.permutation(len(own))[: (len(own) + 1) // 2]
-        offered = [(number, clip) for number in half for clip in clips([own[number]])]
+        offered = [(number, clip) for number in half for clip in _clips(own[number])]
         chosen = [offered[i] for i in rng.permutation(len(offered))[:SHOTS]]
         labelled += [clip for _, clip in chosen]
-        tested += clips([r for number, r in enumerate(own) if number not in dict(chosen)])
+        tested += [clip for number, r in enumerate(own) if number not in dict(chosen) for clip in _clips(r)]
     return labelled, tested
 
 
@@ -51,8 +53,8 @@ def from_pretrained(labelled: Sequence[Recording]) -> Verdict:
 def nearest_neighbour(labelled: Sequence[Recording], every: Sequence[Recording]) -> Verdict:
     """The label of the clip with the nearest mean log spectrum, in the band that ``every`` recording holds."""
     front_end = Spectrum().fit(every, ())
-    known = np.array([front_end(clip).mean(0) for clip in labelled])
-    return lambda clip: str(labelled[np.linalg.norm(known - front_end(clip).mean(0), axis=1).argmin()].label)
+    known = np.array([_spectrum(front_end, clip) for clip in labelled])
+    return lambda clip: str(labelled[np.linalg.norm(known - _spectrum(front_end, clip), axis=1).argmin()].label)
 
 
 def five_shot_task(rig: str, method: str, args: argparse.Namespace, results: Results) -> None:

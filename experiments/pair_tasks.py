@@ -10,10 +10,12 @@ import itertools
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
-from clip_scores import clips, figures, score
+import numpy as np
+from clip_scores import Score, clips, figures, score, with_noise
 
 from jfault.data.recording import NORMAL, Recording
 from jfault.datasets import cwru, rigs
+from jfault.model.model import Model, load
 from jfault.model.training import prepare
 from jfault.report.results import Results
 
@@ -24,8 +26,23 @@ PAIRS = {
     if not a.startswith("cwru") or not b.startswith("cwru")
 }
 TUNED = ("source-only", "ftnn-tuned")
+NOISE_DB = -5
 
 _rig = cache(rigs.load)
+
+
+def _models(method: str, source: Sequence[Recording], target: Sequence[Recording], seeds: int) -> list[Model]:
+    """What ``jfault train ftnn`` makes with each seed, or its baseline."""
+    if method == "pretrained":
+        return [load()] * seeds
+    training = prepare("ftnn", source, target, recipe="paper" if method == "ftnn" else "tuned")
+    if method == "source-only":
+        training = training.without_transfer() or training
+    return [training.run(seed) for seed in range(seeds)]
+
+
+def _score(model: Model, tested: Sequence[Recording]) -> Score:
+    return score(tested, lambda clip: model.diagnose(clip).verdict)
 
 
 def _add(
@@ -37,13 +54,11 @@ def _add(
     args: argparse.Namespace,
     results: Results,
 ) -> None:
-    target = [recording.replace(label=None) for recording in seen]
-    training = prepare("ftnn", source, target, recipe="paper" if method == "ftnn" else "tuned")
-    if method == "source-only":
-        training = training.without_transfer() or training
-    models = (training.run(seed) for seed in range(args.seeds))
-    scores = [score(clips(test), lambda clip, model=model: model.diagnose(clip).verdict) for model in models]
-    results.add(task, method, **figures(scores), front_end=training.plan.front_end.name)
+    tested = clips(test)
+    models = _models(method, source, [recording.replace(label=None) for recording in seen], args.seeds)
+    results.add(
+        task, method, **figures([_score(model, tested) for model in models]), front_end=models[0].front_end.name
+    )
 
 
 def pair_task(
@@ -53,6 +68,14 @@ def pair_task(
     source, target = (_rig(name, args.simulated) for name in PAIRS[pair])
     seen = [recording for recording in target if shown is None or recording.label in shown]
     _add(f"{kind}/{pair}", method, source, seen, target, args, results)
+
+
+def noisy_task(pair: str, method: str, args: argparse.Namespace, results: Results) -> None:
+    """A target whose lines are near the limit of detection, which leaves adaptation something to gain."""
+    source, clean = (_rig(name, args.simulated) for name in PAIRS[pair])
+    rng = np.random.default_rng(0)
+    target = [with_noise(recording, NOISE_DB, rng) for recording in clean]
+    _add(f"noisy/{pair}", method, source, target, target, args, results)
 
 
 def load_task(loads: str, method: str, args: argparse.Namespace, results: Results) -> None:
@@ -65,5 +88,6 @@ KINDS: dict[str, tuple[Sequence[str], dict[str, Callable[..., None]]]] = {
     "pair": (list(PAIRS), dict.fromkeys(("ftnn", *TUNED), partial(pair_task, "pair", None))),
     "healthy": (list(PAIRS), dict.fromkeys(TUNED, partial(pair_task, "healthy", (NORMAL,)))),
     "partial": (list(PAIRS), dict.fromkeys(TUNED, partial(pair_task, "partial", (NORMAL, "outer")))),
+    "noisy": (list(PAIRS), dict.fromkeys(("pretrained", *TUNED), noisy_task)),
     "load": (["0-2", "2-0"], dict.fromkeys(TUNED, load_task)),
 }

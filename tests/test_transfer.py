@@ -84,6 +84,12 @@ def test_ftnn_invents_no_fault_and_forgets_none(source, shown):
     assert [later(model, FIELD, kind) for kind in KINDS] == list(KINDS)
 
 
+def test_ftnn_does_not_adapt_to_lines_that_the_whole_target_has(source):
+    training = prepare("ftnn", source, [made(FIELD, "outer", None, seed) for seed in range(2)])
+    adapted, plain = (t.run().state.variables for t in (training, training.without_transfer()))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), adapted, plain)
+
+
 def test_ftnn_finds_what_the_sources_names_mean(target):
     names = {"normal": "K0", "inner": "IR", "outer": "OR"}
     with pytest.warns(UserWarning, match="K0.*is taken as healthy"):
@@ -132,6 +138,19 @@ def test_few_labels_with_any_names():
         assert [later(model, FIELD, "inner", rpm=rpm, size=size) for size in (1, 3)] == ["A", "B"]
         assert model.diagnose(ringing(FIELD | {"rpm": rpm}, None, 5)).verdict == "C"
     assert later(model, FIELD, "outer") == later(model, FIELD, "cage") == "unknown"
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("class_3", "class_3"), ("B007", "B007"), ("rub", "unknown")])
+def test_a_code_without_lines_may_be_the_ball(target, name, verdict):
+    model = few_shot([target[0], target[1].replace(label="IR"), target[2].replace(label="OR"), ringing(FIELD, name)])
+    assert later(model, FIELD, "ball") == verdict
+
+
+def test_the_network_can_be_tuned_too(target):
+    model = jfault.train("bncnn", target=target, init="pretrained", settings={"tune_steps": 20})
+    before, after = (m.state.variables["params"]["head"]["kernel"] for m in (jfault.load(), model))
+    assert not np.array_equal(before, after)
+    assert [later(model, FIELD, kind) for kind in KINDS] == list(KINDS)
 
 
 def test_a_class_without_labels_can_still_be_named(target):

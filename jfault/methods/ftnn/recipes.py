@@ -112,6 +112,8 @@ def _plan_on_lines(request: Request, target: Sequence[Recording]) -> Plan | None
             stacklevel=1,
         )
     config = ON_LINES if tuned else PAPER.replace(layers=ON_LINES.layers)
+    if tuned and posed.suspect:  # Pseudo labels would harden a false alarm, so every step uses the source alone.
+        config = config.replace(warm_up=1.0)
     return Plan(posed.front_end, config, posed.problem, posed.info)
 
 

@@ -15,6 +15,8 @@ from jfault.methods.landmarks.state import KINDS, impulsiveness
 
 _PARTS = {"inner": "inner", "outer": "outer", "ball": "ball|roller|rolling"}
 _HEALTHY = re.compile(r"(healthy?|normal|good|ok|baseline|no.?fault)(?![a-z])", re.IGNORECASE)
+# A word that says what a class is, unlike the codes `B007`, `3` and `class_d`.
+_WORD = re.compile(r"(?<![a-z])(?!class|fault|label|state|type)[a-z]{3}", re.IGNORECASE)
 # The share of a class's examples that must show a kind, and the probability from which a recording can teach it.
 SHOWN = 0.3
 # A class that only shows a kind yields to one that is named for it.
@@ -53,6 +55,17 @@ def healthy_class(classes: Sequence[str], meanings: dict[str, np.ndarray], examp
         stacklevel=1,
     )
     return calmest
+
+
+def unseen_balls(meanings: dict[str, np.ndarray]) -> list[str]:
+    """The classes, among those with a code for a name and no lines, that are taken for faults of a ball.
+
+    A ball's lines often fail to show. Such a code starts with B, or is the one left when both races have a class.
+    """
+    codes = [name for name, weights in meanings.items() if not weights.any() and not _WORD.search(name)]
+    _, inner, outer, ball = np.any(list(meanings.values()), axis=0)
+    left = codes if len(codes) == 1 and inner and outer and not ball else []
+    return [name for name in codes if name[:1] in "bB"] or left
 
 
 def lessons(examples: Domain, kinds: np.ndarray, meanings: np.ndarray) -> np.ndarray:

@@ -18,8 +18,16 @@ from jfault.frontends.orders import OrderSpectra, shared_highest
 from jfault.methods.base import UNLABELLED, Domain, Problem, Start, class_names, domain, pose
 from jfault.methods.classifier import Classifier
 from jfault.methods.landmarks.marking import Guide
-from jfault.methods.landmarks.meanings import healthy_class, lessons, named_parts, shown
-from jfault.methods.landmarks.state import KINDS, NEAR, LandmarkClassifier, Landmarks, apart_on_host
+from jfault.methods.landmarks.meanings import UNNAMED, healthy_class, lessons, named_parts, shown, unseen_balls
+from jfault.methods.landmarks.state import (
+    KINDS,
+    NEAR,
+    RISE,
+    LandmarkClassifier,
+    Landmarks,
+    apart_on_host,
+    impulsiveness,
+)
 from jfault.training import checkpoint
 
 PRETRAINED = Path(__file__).parents[2] / "pretrained"
@@ -41,6 +49,7 @@ class Posed(NamedTuple):
         same_machine: whether source and target are one machine, or only one of them was given.
         lineless: the faults that no kind of lines stands for.
         alike: whether lines leave some labelled classes undecided.
+        suspect: whether what looks like a fault in the target may be the machine's own lines.
     """
 
     front_end: OrderSpectra
@@ -49,6 +58,7 @@ class Posed(NamedTuple):
     same_machine: bool
     lineless: list[str]
     alike: bool
+    suspect: bool
 
 
 @cache
@@ -75,8 +85,18 @@ def _padded(rows: np.ndarray) -> np.ndarray:
     return np.resize(rows, (len(rows) + -len(rows) % EXAMPLES, *rows.shape[1:]))
 
 
-def _centres(examples: Domain) -> np.ndarray:
-    return np.array([examples.x[examples.group == group].mean(0) for group in np.unique(examples.group)])
+def _means(values: np.ndarray, examples: Domain) -> np.ndarray:
+    """For each recording."""
+    return np.array([values[examples.group == group].mean(0) for group in np.unique(examples.group)])
+
+
+def _may_be_own_lines(target: Domain, kinds: np.ndarray) -> bool:
+    """Whether the faults that the network sees could be lines of a sound machine.
+
+    They could not if they are of two kinds, or come with more impulsiveness than the machine's calmest recording has.
+    """
+    seen, levels = _means(kinds, target).argmax(1), impulsiveness(_means(target.x, target)).mean(1)
+    return len(set(seen) - {0}) == 1 and levels[seen > 0].max() < levels.min() + RISE
 
 
 def _examples(
@@ -88,7 +108,7 @@ def _examples(
         shared = kept or OrderSpectra().fit([*source, *target], ())
         a, b = (domain(shared, part, classes) for part in (source, target))
         a, b = a if source else a.replace(x=b.x[:0]), b if target else b.replace(x=a.x[:0])
-        same = alone or np.mean(apart_on_host(_centres(b), _centres(a)).min(1) < NEAR) >= SAME_MACHINE
+        same = alone or np.mean(apart_on_host(_means(b.x, b), _means(a.x, a)).min(1) < NEAR) >= SAME_MACHINE
         if same or kept:
             return shared, Problem(a, b, tuple(classes)), bool(same)
     front_end, problem = pose(OrderSpectra(), source, target, classes)
@@ -109,7 +129,9 @@ def _meanings(start: Start, names: Sequence[str], examples: Domain, kinds: np.nd
     usual = dict(zip(FAULTS, plain[1:], strict=True)) if 2 * len(faults & set(FAULTS)) >= len(faults) else {}
     renamed = {part for name in faults - set(FAULTS) for part in named_parts(name)}
     usual = {name: weights for name, weights in usual.items() if name in own or name not in renamed}
-    return {healthy: plain[0]} | usual | {name: weights for name, weights in own.items() if name != healthy}
+    own[healthy] = plain[0]
+    own |= dict.fromkeys(unseen_balls(own), UNNAMED * plain[KINDS.index("ball")])
+    return {healthy: plain[0]} | usual | own
 
 
 def pose_on_lines(start: Start, source: Sequence[Recording], target: Sequence[Recording]) -> Posed:
@@ -153,8 +175,12 @@ def pose_on_lines(start: Start, source: Sequence[Recording], target: Sequence[Re
     by_labels = anchored and min(r.need("rate") for r in target) < 0.999 * LOWEST_RATE
     info = {
         "needs_evidence": not by_labels,
+        "healthy": classes[meanings[:, 0].argmax()],
         "parts": {name: [p for p, w in zip(FAULTS, row[1:], strict=True) if w] for name, row in meant.items()},
     }
     lineless = [name for name in names if not meant[name].any()]
     alike = bool(lineless) or (meanings[numbers[:-1]] > 0).sum(0).max() > 1
-    return Posed(front_end, Problem(known, new, classes, guides, init), info, same_machine, lineless, bool(alike))
+    suspect = bool(target) and _may_be_own_lines(problem.target, kinds[1])
+    return Posed(
+        front_end, Problem(known, new, classes, guides, init), info, same_machine, lineless, bool(alike), bool(suspect)
+    )

@@ -116,22 +116,23 @@ class LandmarkClassifier(Classifier):
         return Prediction(covered / covered.sum(1, keepdims=True), novelty)
 
     def explain(self, x: np.ndarray, verdict: int) -> dict[str, Any]:
-        """How the class's landmarks back it.
+        """How the class's landmarks back it. One that is further away than a healthy landmark backs nothing.
 
         ``familiar``: the signal is like a labelled recording of the class, and no more impulsive, so the label vouches
-        for it. ``needs_lines``: no recording of the class that it resembles has gone without its lines.
+        for it. ``needs_lines``: nothing but clear lines could justify the class.
         """
-        own = np.asarray(self.landmarks.classes) == verdict
+        marks, meanings = jax.tree.map(np.asarray, self.landmarks), np.asarray(self.meanings)
+        own, reach = marks.classes == verdict, np.asarray(self.reach)[verdict]
         if not own.any():
             return {}
-        marks = jax.tree.map(lambda rows: np.asarray(rows)[own], self.landmarks)
         gaps = np.median(apart_on_host(x, marks.centres), axis=0)
-        rises = (np.median(impulsiveness(x), axis=0) - impulsiveness(marks.centres)).mean(1)
-        reach = np.where(marks.labelled & self.anchored, np.asarray(self.reach)[verdict], NEAR)
+        backs = own & (gaps <= gaps[marks.classes == meanings[:, 0].argmax()].min(initial=np.inf))
+        alike = (np.median(impulsiveness(x), axis=0) - impulsiveness(marks.centres)).mean(1) < RISE
         # A fault of no part of the bearing has nothing but its likeness to go by, and often lines of its own.
-        vouched = NEAR if np.asarray(self.meanings)[verdict].any() else reach
+        vouched = gaps < (NEAR if meanings[verdict].any() else reach)
+        excused = np.where(marks.labelled & self.anchored, gaps < reach, (gaps < NEAR) & (marks.shows[:, 0] > 0))
         return {
-            "likeness_db": round(float(gaps.min()), 2),
-            "familiar": bool((marks.labelled & (gaps < vouched) & (rises < RISE)).any()),
-            "needs_lines": not ((marks.shows[:, 0] > 0) & (gaps < reach)).any(),
+            "likeness_db": round(float(gaps[own].min()), 2),
+            "familiar": bool((backs & marks.labelled & vouched & alike).any()),
+            "needs_lines": not (backs & excused).any(),
         }
