@@ -101,7 +101,7 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     """Run from the command line."""
     parser = common.parser("speed", __doc__, downloads=False)
-    parser.add_argument("--repeats", type=common.positive, default=7, help="timed calls of each contender")
+    parser.add_argument("--repeats", type=common.positive, default=5, help="timed calls of each contender")
     common.run(parser, experiment, argv)
 
 

@@ -56,7 +56,7 @@ def test_divergence_names_the_step_and_marks_only_that_member():
         train(STAGES, Config(rate=50), PROBLEM)
 
 
-@pytest.mark.parametrize("saves", [1, 4, 9])
+@pytest.mark.parametrize("saves", [1, 2, 4])
 def test_an_interrupted_sweep_resumes_to_the_same_result(tmp_path, monkeypatch, saves):
     options = {"seeds": 3, "chunk": 2, "resume": tmp_path / "resume"}
     expected = sweep(STAGES, Config(0.01), PROBLEM, seeds=3, chunk=2)

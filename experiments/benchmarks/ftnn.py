@@ -74,7 +74,7 @@ def _case(length: int, batch: int, steps: int, alphas: int, betas: int) -> Case:
 
 def cases(large: bool) -> dict[str, Case]:
     """On a CPU the large sweep has 4 models, not 48, so that it ends in a minute."""
-    length, batch, steps = (1200, 64, 30) if large else (512, 16, 100)
+    length, batch, steps = (1200, 64, 120) if large else (512, 16, 400)
     steps = 400 if has_gpu() else steps
     grid = (6, 8) if large and has_gpu() else (2, 2)
-    return {"-step": _case(length, batch, steps, 1, 1), "-sweep": _case(length, batch, steps // 2, *grid)}
+    return {"-step": _case(length, batch, steps, 1, 1), "-sweep": _case(length, batch, steps // 4, *grid)}

@@ -60,8 +60,8 @@ class Conv1d(nn.Module):
             y = band @ _stacked([x[:, i : i + new_n] for i in range(reach)]).reshape(reach * rows, -1)
         else:
             parts = jnp.concatenate(jnp.split(band, reach, axis=1)) @ x.reshape(rows, -1)
-            parts = parts.reshape(reach, new_rows, n, -1)
-            y = reduce(jnp.add, [parts[i, :, i : i + new_n] for i in range(reach)])
+            blocks = jnp.unstack(parts.reshape(reach, new_rows, n, -1))
+            y = reduce(jnp.add, [block[:, i : i + new_n] for i, block in enumerate(blocks)])
         y = y.reshape(new_rows, new_n, *batch)
         if self.use_bias:
             bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)

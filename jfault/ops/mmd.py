@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
+import math
+from functools import partial, reduce
 from typing import Any, Literal
 
 import jax
@@ -58,7 +59,16 @@ def _kernel(squares: Array, bandwidth: ArrayLike) -> Array:
 @jax.custom_vjp
 def _ring_squares(ring: Float[Array, "features 4 pairs"]) -> Float[Array, "4 pairs"]:
     """Squared distances from each of four sets of examples to the next."""
-    return jnp.stack([((ring[:, i] - ring[:, (i + 1) % 4]) ** 2).sum(0) for i in range(4)])
+    halves = ring.reshape(math.gcd(len(ring), 2), -1, 2, 2, ring.shape[2])
+
+    def squares(a: Array, b: Array) -> Array:
+        # The selection changes nothing. It keeps the differences in one fused loop, which adds the halves as it goes;
+        # without it a CPU copies each set out for its library of reductions.
+        total = reduce(jnp.add, [(u - v) ** 2 for u, v in zip(a, b, strict=True)])
+        return jnp.where(total < 0, 0, total).sum(0)
+
+    within, across = squares(halves[:, :, :, 0], halves[:, :, :, 1]), squares(halves[:, :, 0], halves[:, :, 1, ::-1])
+    return jnp.stack([within[0], across[1], within[1], across[0]])
 
 
 def _ring_backward(ring: Array, g: Array) -> tuple[Array]:

@@ -15,7 +15,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jfault.training import checkpoint, loop
 from jfault.training.loop import Stage
 
-STRETCH_SECONDS = 0.5
+# Each stretch of steps allocates its working memory anew, which on a CPU can cost as much as a few steps.
+FIRST_STRETCH, STRETCH_SECONDS = 8, 2.0
 CHECKPOINT_SECONDS = 20.0
 KIND = "training checkpoint"
 
@@ -89,7 +90,7 @@ def run_chunk(
 
     for number, stage in enumerate(stages):
         begin, advance, finish = _programs(stage, number, mesh)
-        steps, step, stretch = stage.steps(configs), 0, 1
+        steps, step, stretch = stage.steps(configs), 0, FIRST_STRETCH
         if saved and number < saved["stage"]:
             state = jax.eval_shape(finish, problem, own, jax.eval_shape(begin, problem, own, state))
             offset += steps
@@ -112,7 +113,7 @@ def run_chunk(
             )
             tick(stop - step)
             step, now = stop, time.monotonic()
-            stretch = max(1, int(stretch * min(STRETCH_SECONDS / max(now - started, 1e-6), 8)))
+            stretch = max(1, int(stretch * STRETCH_SECONDS / max(now - started, 1e-6)))
             if folder and step < steps and now - last_save > CHECKPOINT_SECONDS:
                 content = {"stage": number, "step": step, "diverged_at": diverged_at, "leaves": jax.tree.leaves(run)}
                 checkpoint.save(folder, content, kind=KIND, overwrite=True)
