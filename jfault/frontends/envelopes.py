@@ -18,6 +18,8 @@ SECONDS = 2.0
 # its lines sharp.
 TURNS = (24, 64)
 FEWEST_TURNS = 8
+# Impacts ring a structure at some kHz. A slower recording can miss them, so its silence proves nothing.
+LOWEST_RATE = 5_000.0
 # Accelerometers give little above this, however fast they are sampled.
 HIGHEST_HZ = 32_000.0
 # The bands that are demodulated, as shares of the highest frequency. Nobody knows beforehand where a machine rings.

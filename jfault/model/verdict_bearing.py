@@ -10,7 +10,7 @@ import numpy as np
 
 from jfault.data.bearings import Orders
 from jfault.data.recording import NORMAL, UNKNOWN, Recording
-from jfault.frontends.envelopes import HIGHEST_HZ, decibels, envelopes, squared
+from jfault.frontends.envelopes import HIGHEST_HZ, LOWEST_RATE, decibels, envelopes, squared
 from jfault.frontends.families import FAULTS, fault_orders
 from jfault.frontends.orders import OrderSpectra, shared_highest
 from jfault.model.baseline import Baseline
@@ -30,8 +30,6 @@ from jfault.model.survey import Survey
 if TYPE_CHECKING:
     from jfault.model.model import Model
 
-# Impacts ring a structure at some kHz. A slower recording can miss them, so its silence proves nothing.
-LOWEST_RATE = 5_000.0
 CLIPPED_SHARE = 0.002
 PARTS = {"inner": "the inner race", "outer": "the outer race", "ball": "a rolling element"}
 NO_DEFECT = "no bearing defect was found (other faults, such as unbalance or worn gears, are not looked for)"
@@ -64,9 +62,9 @@ def needs_evidence(model: Model) -> bool:
 class _Case:
     """One recording under judgement. ``facts`` and ``notes`` grow into its evidence.
 
-    A model with its own class names says in ``info["parts"]`` which of FAULTS each class shows the lines of. Its
-    ``explain`` may add that the signal is ``familiar`` from labelled recordings of this machine, which lifts every
-    doubt, or that the class does not have to show lines (``needs_lines``).
+    A model with its own class names says in ``info["healthy"]`` which is the healthy one, and in ``info["parts"]``
+    which of FAULTS each shows the lines of. Its ``explain`` may add that the signal is ``familiar`` from labelled
+    recordings of this machine, which lifts every doubt, or that the class need not show lines (``needs_lines``).
 
     Attributes:
         part: which of FAULTS the lines of the likeliest class belong to.
@@ -81,6 +79,10 @@ class _Case:
     notes: list[str] = field(default_factory=list)
     part: str = ""
     explained: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def healthy(self) -> str:
+        return self.model.info.get("healthy", NORMAL)
 
     @property
     def gated(self) -> bool:
@@ -101,9 +103,9 @@ class _Case:
             self.part = max(found, key=lambda part: (found[part].convincing, found[part].harmonics.mean()), default="")
             self.explained = self.model.explain(self.survey.x, number)
             family = found.get(self.part)
-            if family is None or name == NORMAL or NORMAL not in classes or not self.discounts(family):
+            if family is None or name == self.healthy or self.healthy not in classes or not self.discounts(family):
                 return name, family
-            probabilities[classes.index(NORMAL)] += probabilities[number]
+            probabilities[classes.index(self.healthy)] += probabilities[number]
             probabilities[number] = 0
 
     def discounts(self, family: Family) -> bool:
@@ -122,11 +124,11 @@ class _Case:
         """The class stands."""
         if family and family.convincing:
             return name, f"impacts on {PARTS[self.part]} at order {family.order:.2f}: {family.describe()}", family
-        if name != NORMAL:
+        if name != self.healthy:
             return name, f"the signal is most like the examples of {name}", family
         if self.facts.get("baseline_distance", 0) > 1:
             return UNKNOWN, "the signal is far from the healthy baseline, but matches no fault of this bearing", None
-        return NORMAL, NO_DEFECT, None
+        return name, NO_DEFECT, None
 
     def doubt(self, name: str, family: Family | None) -> _Finding | None:
         """Why an analyst would not accept that class, if there is a reason."""
@@ -148,7 +150,7 @@ class _Case:
             self.notes.append(f"lines at {where} match no fault of this bearing; check that it is the right one")
         if family and self.needs_lines:
             return UNKNOWN, f"the signal is most like {name}, but its lines are too few or too brief to name it", family
-        if name == NORMAL and is_impulsive(survey) and not mains and not self.baseline.surveys:
+        if name == self.healthy and is_impulsive(survey) and not mains and not self.baseline.surveys:
             typical = f"typical kurtosis {survey.kurtosis:.1f}"
             return UNKNOWN, f"the signal is impulsive ({typical}), but matches no fault of this bearing", None
         return None
@@ -185,9 +187,9 @@ def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) 
     verdict, reason, family = finding or case.named(name, family)
 
     votes = np.bincount(probabilities.argmax(1), minlength=len(model.classes))
-    if verdict == NORMAL and not case.notes:
+    if verdict == case.healthy and not case.notes:
         for count, label in zip(votes, model.classes, strict=True):
-            if count and label != NORMAL:
+            if count and label != verdict:
                 case.notes.append(f"{count} of {len(survey.x)} segments, taken alone, look like {label}")
     if family and family.convincing and verdict == name:
         facts["slip"] = family.order / float(fault_orders(orders)[FAULTS.index(case.part)]) - 1

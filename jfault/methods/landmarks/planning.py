@@ -13,6 +13,7 @@ import numpy as np
 
 from jfault.data.recording import Recording
 from jfault.errors import InputError
+from jfault.frontends.envelopes import LOWEST_RATE
 from jfault.frontends.families import FAULTS
 from jfault.frontends.orders import OrderSpectra, shared_highest
 from jfault.methods.base import UNLABELLED, Domain, Problem, Start, class_names, domain, pose
@@ -31,7 +32,6 @@ from jfault.methods.landmarks.state import (
 from jfault.training import checkpoint
 
 PRETRAINED = Path(__file__).parents[2] / "pretrained"
-LOWEST_RATE = 5_000.0
 # Landmarks and examples are padded to multiples of these, so that problems of a like size share their compilations.
 ROOM, EXAMPLES = 64, 128
 # Makers' figures for one bearing differ by less than this share.
