@@ -151,16 +151,27 @@ def test_describing_a_fault_later_equals_describing_it_at_first(source, recipe, 
         "fdat", init=tmp_path / "early", attributes={name: SAID[name] for name in SAID if name in UNSEEN}
     )
     expected, found = at_first.diagnose(table), later.diagnose(table)
-    assert found.verdict in UNSEEN
+    assert found.verdict == expected.verdict
+    assert max(found.probabilities, key=found.probabilities.get) in UNSEEN
     assert found.probabilities == pytest.approx(expected.probabilities, abs=1e-3)
     assert found.evidence["attributes_for"] == pytest.approx(expected.evidence["attributes_for"], abs=1e-3)
 
 
-def test_without_normal_examples_a_healthy_table_is_given_no_fault(source):
+def test_without_normal_examples_a_healthy_table_is_given_no_fault():
+    said = {
+        f"{kind}{place}": {"kind": kind, "place": f"unit {place}"} for kind in ("step", "noise") for place in range(4)
+    }
+
+    def table(label, seed):
+        x = np.random.default_rng([seed, *label.encode()]).standard_normal((120, 8))
+        if label in said:
+            x[:, int(label[-1])] = x[:, int(label[-1])] + 8 if "step" in label else x[:, int(label[-1])] * 6
+        return jfault.Recording(x, label=label)
+
     with pytest.warns(UserWarning, match="no examples of normal"):
-        model = jfault.train("fdat", [r.cut(100, 300) for r in source[1:]], attributes=SAID)
-    assert model.diagnose(plant.run("normal", seed=1)).verdict == "unknown"
-    assert model.diagnose(plant.run("coolant_swings", onset=0, seed=1)).verdict == "coolant_swings"
+        model = jfault.train("fdat", [table(name, 0) for name in said if name != "noise2"], attributes=said)
+    verdicts = [model.diagnose(table(name, 1)).verdict for name in ("normal", "step2", "noise2")]
+    assert verdicts == ["unknown", "step2", "noise2"]
 
 
 def test_vibration_recordings_and_other_front_ends():

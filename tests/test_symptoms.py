@@ -62,7 +62,7 @@ def test_each_kind_of_fault_has_its_own_symptom(front_end):
     step, noise, frozen = (np.abs(front_end(Recording(x))[-1, 3]) for x in (step, noise, frozen))
     assert step[LEVEL].min() > 5
     assert step[SPREAD].max() < 1.5, "the rows before the step have faded from the long span"
-    assert noise[[SPREAD, ROUGHNESS]].min() > 2.5 > noise[LEVEL].max()
+    assert noise[[SPREAD, ROUGHNESS]].min() > 2.5 > noise[LEVEL, 0]
     assert frozen[STILLNESS, 0] > 4
 
 

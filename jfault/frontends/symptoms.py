@@ -14,9 +14,8 @@ from jfault.frontends.rows import Rows
 
 # A row may lie this many standard deviations from the median of the last five, so one wild reading is no symptom.
 SPIKE = 4.0
-# In the long span a row counts up to EMPHASIS times if a reading lies beyond ACTIVE standard deviations, or a recent
-# level or spread beyond LASTING. So the time before a fault fades, and a step does not pass for a spread.
-ACTIVE, LASTING, EMPHASIS = 3.0, 1.5, 1000.0
+# In the long span a row with a reading beyond ACTIVE counts up to EMPHASIS times, so the time before a fault fades.
+ACTIVE, EMPHASIS = 3.0, 50.0
 # Every span starts with this many rows of zeros, which keep the first few rows of a table from looking abnormal.
 CALM_ROWS = 4
 # The least usual level, spread and roughness in each span: a plant wanders further than one record of it shows.
@@ -96,7 +95,7 @@ class Symptoms(Rows):
     def _symptoms(self, z: np.ndarray) -> np.ndarray:
         channels = _despiked(np.hstack([z, np.hstack([z, _lagged(z)]) @ self.unexplained]))
         short = _statistics(channels, np.ones((len(z), 1)), self.spans[0])
-        excess = np.maximum(np.maximum(np.abs(channels) / ACTIVE, np.abs(short[..., :2]).max(2) / LASTING) - 1, 0)
+        excess = np.maximum(np.abs(channels) / ACTIVE - 1, 0)
         weights = 1 + (EMPHASIS - 1) * np.minimum(np.sum(excess**2, axis=1, keepdims=True) / 4, 1)
         return np.stack([short, _statistics(channels, weights, self.spans[1])], axis=-1)
 
@@ -107,7 +106,7 @@ class Symptoms(Rows):
         doubt = 0.02 + CALM_ROWS / (np.arange(len(z)) + CALM_ROWS)[:, None, None]
         x = np.empty((len(z), len(usual), 4, 2), np.float32)
         for start in range(0, len(z), BLOCK):
-            first, block = max(start - sum(self.spans) - 8, 0), slice(start, start + BLOCK)
+            first, block = max(start - max(self.spans) - 8, 0), slice(start, start + BLOCK)
             x[block, :, :3] = self._symptoms(z[first : block.stop])[start - first :] / usual
             x[block, :, 3] = lively / np.sqrt(x[block, :, 2] ** 2 + doubt[block])
         return x

@@ -139,7 +139,11 @@ def plan(request: Request) -> Plan:
         possible = tables.listed([classes[i] for i in np.flatnonzero(attributes.candidates(PAPER.among))])
         warnings.warn(f"the paper recipe gives every example, a healthy one too, to one of {possible}", stacklevel=1)
     elif NORMAL not in seen:
-        warnings.warn(f"there are no examples of {NORMAL} operation, so that cannot be a verdict", stacklevel=1)
+        warnings.warn(
+            f"there are no examples of {NORMAL} operation, so it is estimated from the faults and cannot be a verdict; "
+            f"add a recording labelled {NORMAL}, or onsets",
+            stacklevel=1,
+        )
     elif front_end.per_row:
         source = with_normal_held_out(source, front_end, recordings)
     config = PAPER if paper else TUNED.replace(standardise=not isinstance(front_end, Symptoms))

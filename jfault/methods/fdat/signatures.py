@@ -44,8 +44,7 @@ def profile(symptoms: Any, xp: ModuleType = jnp) -> Any:
     Taking the two apart lets a step here and a random variation there teach a random variation here.
     """
     excess = xp.log(xp.maximum(xp.abs(symptoms[..., -1]), 1))
-    where = excess.max(2)
-    how = (excess * _unit(where**2, 1e-9, xp)[..., None]).sum(1)
+    where, how = excess.max(2), xp.sqrt((excess**2).sum(1))
     return xp.concatenate([_unit(where, 1, xp), _unit(how, 1, xp)], axis=1)
 
 
