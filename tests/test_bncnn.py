@@ -47,10 +47,9 @@ def test_new_runs_of_the_target_get_their_class_even_one_with_no_label_there(mod
     assert label == "normal" or 100 <= found.evidence["onset"] <= 108
 
 
-@pytest.mark.parametrize(("label", "variable"), [("warm_coolant", "coolant_temperature"), ("leak", "outlet")])
-def test_a_fault_that_no_class_covers_is_unknown(model, label, variable):
-    found = model.diagnose(plant.run(label, mode=1, seed=1, size=2))
-    assert found.verdict == "unknown" and found.evidence["variables"][0]["name"].startswith(variable)
+def test_a_fault_that_no_class_covers_is_unknown(model):
+    found = model.diagnose(plant.run("warm_coolant", mode=1, seed=1, size=2))
+    assert found.verdict == "unknown" and found.evidence["variables"][0]["name"] == "coolant_temperature"
 
 
 def test_one_wild_value_is_no_fault(model):

@@ -89,7 +89,7 @@ def fitted_to(config: Config, problem: Problem) -> Config:
         config = config.replace(frozen=0, tune_steps=config.pretrain_steps + config.tune_steps)
     if not source and len(np.unique(problem.target.y[problem.target.y >= 0])) < 2:
         labelled = False  # One class alone teaches nothing.
-    if source and not labelled and config.transferred == ALL:
+    if source and not labelled and config.pretrain_steps and config.transferred == ALL:
         # Fine-tuning would rehearse the whole source, so pretraining takes over its steps.
         config = config.replace(pretrain_steps=config.pretrain_steps + config.tune_steps)
     return config.replace(
@@ -97,6 +97,12 @@ def fitted_to(config: Config, problem: Problem) -> Config:
         tune_steps=config.tune_steps if labelled else 0,
         relabel_steps=config.relabel_steps if unlabelled else 0,
     )
+
+
+def _rehearsing(problem: Problem, prototypes: np.ndarray) -> Problem:
+    """With a source made of the mean examples of the classes that the target lacks, so that none is forgotten."""
+    absent = np.setdiff1d(np.arange(len(prototypes)), problem.target.y).astype(np.int32)
+    return problem.replace(source=Domain(np.asarray(prototypes)[absent], absent, absent))
 
 
 def plan(request: Request) -> Plan:
@@ -131,6 +137,10 @@ def plan(request: Request) -> Plan:
         problem = problem.replace(init=with_classes(init.state, init.classes, classes))
         if tuned and not (source and isinstance(problem.init.net, BNCNN)):
             config = config.replace(**GENTLE, learning_rate=GENTLE["tuning_rate"], hold_statistics=True)
+        if tuned and not source and config.inherit and getattr(init.state, "prototypes", None) is not None:
+            faults = [r for r in target if r.label not in (None, NORMAL)]
+            problem = _rehearsing(problem, init.state.prototypes)
+            config = config.replace(pretrain_steps=0, tune_steps=config.tune_steps if faults else 0)
     else:
         config = config.replace(net=_net(front_end, problem, tuned))
     return Plan(front_end, fitted_to(config, problem), problem)
@@ -162,4 +172,4 @@ def without_transfer(plan: Plan) -> Plan | None:
         return None  # The model to start from is the baseline.
     if len(np.unique(target.y[target.y >= 0])) >= 2:
         return target_only(plan) if len(source.x) or plan.problem.init else None
-    return source_only(plan) if len(source.x) and len(target.x) else None
+    return source_only(plan) if len(source.x) and len(target.x) and plan.config.pretrain_steps else None

@@ -28,10 +28,12 @@ class Monitor(Classifier):
     """A classifier of a plant's rows that also watches the control limits.
 
     A network tells faint faults from normal operation by the accidents of its few training runs. So a row well within
-    the limits leans to ``normal``, and one far outside them cannot be normal.
+    the limits leans to ``normal``, and one far outside them cannot be normal. ``prototypes`` holds each class's mean
+    example, which a later fine-tuning rehearses when it has no other.
     """
 
     territory: Reach  # type: ignore[assignment]
+    prototypes: Any = None
 
     def predict(self, x: Array) -> Prediction:
         (logits,) = activations(self.net, self.variables, x, "logits")
@@ -56,9 +58,9 @@ def conclude(net: nn.Module, variables: Any, config: Config, problem: Problem) -
             territory = jax.tree.map(lambda *parts: jnp.concatenate(parts), territory, old)
         return Classifier(net, variables, territory)
     normal = jnp.array([name == NORMAL for name in problem.classes], jnp.float32)
-    reach = Reach.around(x, labels, in_target, normal)
+    reach, members = Reach.around(x, labels, in_target, normal), jax.nn.one_hot(labels, classes, dtype=jnp.float32)
     if isinstance(old, Reach):
         excess = jnp.pad(old.excess, ((0, classes - len(old.excess)), (0, 0)))
-        measured = (jax.nn.one_hot(labels, classes, dtype=jnp.float32) @ normal).sum() >= ENOUGH
+        measured = (members @ normal).sum() >= ENOUGH
         reach = Reach(jnp.where(measured, reach.limits, old.limits), jnp.maximum(reach.excess, excess), normal)
-    return Monitor(net, variables, reach)
+    return Monitor(net, variables, reach, jnp.tensordot(members / jnp.maximum(members.sum(0), 1), x, (0, 0)))
