@@ -3,6 +3,7 @@ import time
 import weakref
 
 import numpy as np
+from benchmarks.diagnose import cases
 
 from jfault.data.recording import Recording
 from jfault.data.sources import Entry, entries
@@ -53,3 +54,9 @@ def test_large_files_are_open_one_at_a_time(tmp_path, monkeypatch):
         return True
 
     assert list(over_files(is_alone, entries(tmp_path))) == [True] * 5
+
+
+def test_the_benchmark_runs_the_command():
+    case = cases(large=False)["-long"]
+    (healthy,) = case.contenders["jfault"]()()
+    assert healthy < 0.5
