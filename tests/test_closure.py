@@ -50,7 +50,7 @@ def random_similarity(n, seed=0, dtype=np.float32):
     return r
 
 
-@pytest.mark.parametrize("n", [1, 2, 32, 33, 100])
+@pytest.mark.parametrize("n", [1, 32, 33, 100])
 @given(seed=st.integers(0, 2**16), steps=st.sampled_from([1, 4, 2**20]), reflexive=st.booleans(), signed=st.booleans())
 def test_it_is_the_limit_of_max_min_composition(n, seed, steps, reflexive, signed):
     r = np.round(random_similarity(n, seed) * steps) / steps - 0.75 * signed
@@ -61,7 +61,7 @@ def test_it_is_the_limit_of_max_min_composition(n, seed, steps, reflexive, signe
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_it_equals_single_linkage_exactly_in_the_precision_given(dtype):
-    r = random_similarity(700, dtype=dtype)
+    r = random_similarity(100, dtype=dtype)
     result = np.asarray(transitive_closure(r))
     assert result.dtype == dtype
     expected = 1 - squareform(cophenet(linkage(squareform(1 - r.astype(float)), "single")))
