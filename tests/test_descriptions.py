@@ -16,6 +16,7 @@ EXPECTED = {
 }
 TABLES = {
     "plain": "fault,location,sudden\nhot_feed,feed,1\nleak,tank,1\nfouling,tank|cooling jacket,0\n",
+    "total": "fault,location,sudden\nhot_feed,feed.,1e+0\nleak,tank,1\nfouling,tank|cooling jacket,NaN\nTotal,,2\n",
     "spreadsheet": (
         "\ufeffFaults of line 2;;\r\n;;\r\n Fault ;Location;SUDDEN\r\nHot feed;Feed ;Yes\r\nLEAK;tank;yes\r\n"
         "Normal;;no\r\nfouling;Tank, Cooling-Jacket;No\r\n;;\r\n"

@@ -16,17 +16,17 @@ from jfault.data.recording import NORMAL, UNKNOWN
 from jfault.errors import InputError
 
 _YES = {"1", "yes", "y", "true", "x", "✓", "✔"}
-_NOTHING = {"", "no", "false", "none", "n/a", "-", "\N{EN DASH}", "\N{EM DASH}", "?"}
+_NOTHING = {"", "no", "false", "none", "n/a", "#n/a", "nan", "-", "\N{EN DASH}", "\N{EM DASH}", "?"}
 _NO = _NOTHING | {"0", "n"}
 # The headers of a column that names the faults, best first, and of columns that are only for people to read.
-_NAMING = ("fault", "label", "class", "fault name", "name", "fault id", "id", "no.", "no", "number", "#")
+_NAMING = ("fault", "label", "class", "fault name", "name", "fault id", "id", "no", "number", "#")
 _REMARKS = ("description", "note", "notes", "comment", "comments", "remark", "remarks")
 
 
 def _tidy(cell: Any) -> str:
     """One spelling of a cell: lower case, single spaces, and 1 for 1.0."""
-    text = "" if cell is None or cell != cell else fold(cell)
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
+    text = "" if cell is None or cell != cell else fold(cell).removesuffix(".")
+    return f"{float(text.replace(',', '.')):.15g}" if re.fullmatch(r"\d+([.,]0+|(\.\d+)?e[+-]\d+)", text) else text
 
 
 def _key(name: str) -> str:
@@ -128,6 +128,7 @@ def from_table(
     or else the first. ``known`` are attributes from before, whose worded columns stay worded.
     """
     headers = [_tidy(name) for name in header]
+    rows = rows[:-1] if rows and _tidy(rows[-1][0]) in ("total", "sum") else rows
     if not rows or len(headers) < 2:
         raise InputError("the descriptions need a header, a row per fault, and a column beside the faults' names")
     columns = [[_tidy(cell) for cell in column] for column in zip(*rows, strict=True)]

@@ -53,7 +53,8 @@ class Projection(struct.PyTreeNode):
         directions = supervised_components((x - centre) * used[:, None], labels, components)
         return cls(centre, directions.transpose(1, 0, 2).reshape(len(centre), -1))
 
-    def __call__(self, x: Array) -> Float[Array, "n features"]:
+    def __call__(self, x: Any) -> Any:
+        """Examples x features, in NumPy or JAX."""
         return (x.reshape(len(x), -1).astype(self.centre.dtype) - self.centre) @ self.directions
 
 

@@ -45,7 +45,7 @@ def _check(attributes: Attributes, classes: Sequence[str]) -> None:
     """Refuse descriptions that teach nothing, and name whatever in them cannot work as the user expects."""
 
     def named(mask: np.ndarray, names: Sequence[str] = classes) -> str:
-        return tables.listed([names[i] for i in np.flatnonzero(mask)], 20)
+        return tables.listed([names[int(i)] for i in np.flatnonzero(mask)], 20)
 
     def warn(message: str) -> None:
         warnings.warn(message, stacklevel=1)
