@@ -78,8 +78,8 @@ class Task:
             front_end = None if self.name.startswith("machine") else Spectrum()
             plan = ftnn.METHOD.plan(Request(source, target, "tuned", front_end))
         else:
-            front_end = (Spectrum if method in ("tca", "dafd") else Raw)(length=1200, count=WINDOWS_PER_CLASS)
-            plan = ftnn.METHOD.plan(Request(source, target, "paper", front_end))
+            windows = (Spectrum if method in ("tca", "dafd") else Raw)(length=1200, count=WINDOWS_PER_CLASS)
+            plan = ftnn.METHOD.plan(Request(source, target, "paper", windows))
             plan = plan._replace(config=PAPER.get(method, baselines.CNN).replace(net=plan.config.net))
         if method in ("cnn", "cnn-tuned"):
             plan = ftnn.METHOD.without_transfer(plan) or plan
@@ -101,7 +101,7 @@ def _run(method: str, plan: Plan, test: Domain, args: argparse.Namespace) -> tup
     problem = plan.problem
     if method == "tca":
         project = baselines.tca(problem)
-        codes = [(project(problem.source.x), project(test.x))] * args.seeds
+        codes: list[Any] = [[project(problem.source.x), project(test.x)]] * args.seeds
     elif method == "dafd":
         config = baselines.DafdConfig(steps=args.steps or baselines.DafdConfig.steps)
         members = sweep(baselines.DAFD, config, problem, seeds=args.seeds)
@@ -166,7 +166,7 @@ def explore(task: Task, args: argparse.Namespace, results: Results) -> None:
         results.add(task.name, method, accuracy=scores, alpha_beta=[settings[i] for i in at])
     results.extra.setdefault("sweep", {})[task.name] = {
         **grid,
-        **{name: np.where(np.isnan(values), None, values.astype(object)) for name, values in maps.items()},
+        **{name: np.ma.masked_invalid(values) for name, values in maps.items()},
     }
     results.plot(ftnn_figures.maps(maps, grid), f"{task.name}-sweep")
 

@@ -13,6 +13,11 @@ from jfault.errors import InputError
 NORMAL = "normal"
 UNKNOWN = "unknown"
 SLOWEST_VIBRATION_RATE = 100.0
+_FACTS = {
+    "rate": ("sampling rate", "--rate"),
+    "rpm": ("shaft speed", "--rpm"),
+    "orders": ("bearing", "--bearing, --geometry or --orders"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,17 +82,13 @@ class Recording:
         onset = None if self.onset is None else max(self.onset - start, 0)
         return self.replace(samples=self.samples[start:stop], onset=onset)
 
-    def need(self, fact: str) -> Any:
-        """The ``rate``, ``rpm`` or ``orders``, or an error that names the option that gives it."""
-        value = getattr(self, fact)
-        if value is None:
-            what, option = {
-                "rate": ("sampling rate", "--rate"),
-                "rpm": ("shaft speed", "--rpm"),
-                "orders": ("bearing", "--bearing, --geometry or --orders"),
-            }[fact]
-            raise InputError(f"{self.name}: the {what} is not known; give {option}, or put it in the manifest")
-        return value
+    def need(self, fact: str, *also: str) -> Any:
+        """The ``rate``, ``rpm`` or ``orders``. One error names the options for it and for any of ``also``."""
+        missing = [_FACTS[name] for name in _FACTS if name in (fact, *also) and getattr(self, name) is None]
+        if missing:
+            causes = "; ".join(f"the {what} is not known: give {option}" for what, option in missing)
+            raise InputError(f"{self.name}: {causes} (or use a manifest)")
+        return getattr(self, fact)
 
     def signal(self) -> np.ndarray:
         """The first channel as a vector, checked to be usable as a vibration signal."""

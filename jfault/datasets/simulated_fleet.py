@@ -71,7 +71,7 @@ class _Machine:
             force = shaft.strikes(angles, np.exp(between(rng, 0.05, 0.7) * rng.standard_normal(len(angles))))
         else:
             shape = sum(rng.random() * np.roll(bump(between(rng, 0.02, 0.4)), rng.integers(4096)) for _ in range(3))
-            force = noise(rng, self.count) * shaft.wave(order, shape + rng.random() ** 2)
+            force = noise(rng, self.count) * shaft.wave(order, np.add(shape, rng.random() ** 2))
         self.add(force, low, high, lowest)
 
     def signal(self) -> np.ndarray:

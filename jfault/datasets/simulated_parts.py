@@ -6,10 +6,11 @@ A source is a force along time. A path is a frequency response. A signal is the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import fft
 
 from jfault.data.bearings import Orders
@@ -129,7 +130,7 @@ class Defect:
         return shaft.strikes(angles, forces)
 
 
-def resonances(hertz: Sequence[float], damping: Sequence[float], gains: Sequence[float]) -> Callable[..., np.ndarray]:
+def resonances(hertz: ArrayLike, damping: ArrayLike, gains: ArrayLike) -> Callable[..., np.ndarray]:
     """The response of a structure with those modes, each of which peaks at its gain."""
     modes = np.array([hertz, damping, gains], np.float32)
 

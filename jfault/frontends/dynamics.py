@@ -12,7 +12,7 @@ from jfault.data.recording import Recording
 from jfault.frontends import tables
 from jfault.frontends.rows import Rows
 
-FEATURES = ("now", "mean 8", "spread 8", "roughness 8", "mean 32", "spread 32", "roughness 32")
+FEATURES: tuple[str, ...] = ("now", "mean 8", "spread 8", "roughness 8", "mean 32", "spread 32", "roughness 32")
 FEATURES += ("residual mean 8", "residual mean 48", "residual size 48")
 # Deviations grow only logarithmically beyond this many standard deviations, so one wild value cannot fill a window.
 KNEE = 4.0

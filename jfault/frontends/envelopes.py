@@ -83,7 +83,7 @@ def squared(z: np.ndarray) -> np.ndarray:
     return np.square(magnitude, out=magnitude)
 
 
-def decibels(power: np.ndarray) -> np.ndarray:
+def decibels(power: np.ndarray | np.floating) -> np.ndarray:
     """A power ratio in dB."""
     return 10 * np.log10(np.maximum(power, 1e-30))
 

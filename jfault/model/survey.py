@@ -44,8 +44,8 @@ class Survey:
             power = power + squared(measured.spectra).sum(0)
         x, profile, peakiness, kurtosis = map(np.concatenate, zip(*blocks, strict=True))
         joined = Families(
-            *(np.concatenate([getattr(part, name) for part in found]) for name in ("order", "band", "shaft")),
-            {name: np.concatenate([part.readings[name] for part in found]) for name in found[0].readings},
+            **{name: np.concatenate([getattr(part, name) for part in found]) for name in ("order", "band", "shaft")},
+            readings={name: np.concatenate([part.readings[name] for part in found]) for name in found[0].readings},
         )
         spectrum = decibels(power / len(x))
         return cls(

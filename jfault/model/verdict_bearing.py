@@ -158,7 +158,7 @@ class _Case:
 
 def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
     """Pool the model's probabilities over the segments, and hold its answer against the lines that can be seen."""
-    orders, rate = recording.need("orders"), recording.need("rate")
+    orders, rate = recording.need("orders", "rate", "rpm"), recording.need("rate")
     highest = cast(OrderSpectra, model.front_end).highest
     survey = Survey.of(recording, highest)
     probabilities, novelty = model.predict(survey.x)

@@ -143,7 +143,7 @@ def transitive_closure(similarity: Float[ArrayLike, "n n"]) -> Any:
     if len(matrix) == 0:
         return jnp.zeros((0, 0))
     dtype = np.float64 if matrix.dtype == np.float64 else np.float32
-    if dtype == np.float64 and not jax.config.jax_enable_x64:
+    if jax.dtypes.canonicalize_dtype(dtype) != dtype:
         with jax.enable_x64(True):
             closure = transitive_closure(matrix)
         return closure if isinstance(closure, jax.core.Tracer) else np.asarray(closure)

@@ -25,7 +25,7 @@ def room_to_fade(x: Float[Array, "n variables features"], labels: Int[Array, " n
     return 1 - alike.any(1).astype(x.dtype)
 
 
-def unsettle(key: Array, healthy: Float[Array, "n variables features"], amount: Array) -> Array:
+def unsettle(key: Array, healthy: Float[Array, "n variables features"], amount: Array | float) -> Array:
     """Variation to add to examples: the healthy ones' own, with a random sign and size for each variable.
 
     A record of normal operation understates how much a plant wanders. Without this a network knows each training run

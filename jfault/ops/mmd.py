@@ -75,7 +75,7 @@ def _ring_backward(ring: Array, g: Array) -> tuple[Array]:
     """One pass over the ring, where automatic differentiation would pad and add eight arrays of its size."""
     sides = jnp.eye(4, dtype=g.dtype) - jnp.roll(jnp.eye(4, dtype=g.dtype), 1, axis=0)
     pulls = (2 * sides[:, None, :, None] * sides[None, :, :, None] * g).sum(2)
-    return (sum(pulls[j] * ring[:, j : j + 1] for j in range(4)),)
+    return (reduce(jnp.add, [pulls[j] * ring[:, j : j + 1] for j in range(4)]),)
 
 
 _ring_squares.defvjp(lambda ring: (_ring_squares(ring), ring), _ring_backward)

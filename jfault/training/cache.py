@@ -10,7 +10,7 @@ def keep_compilations() -> None:
     import jax
     from platformdirs import user_cache_path
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = user_cache_path("jfault") / "compiled"
         if not os.access(next(p for p in (folder, *folder.parents) if p.exists()), os.W_OK):
             return

@@ -77,8 +77,9 @@ def _dafd_step(key: Array, index: Array, carry: Any, config: DafdConfig, problem
         shrinkage = sum(jnp.exp(-jnp.sum(params[name] ** 2) / config.codes) for name in ("encoder", "decoder"))
         return error + config.alignment * jnp.sum((source.mean(0) - target.mean(0)) ** 2) + config.growth * shrinkage
 
-    value, gradient = jax.value_and_grad(objective)(carry[0])
-    return adam_step(*carry, gradient, config.learning_rate), value
+    params, moments = carry
+    value, gradient = jax.value_and_grad(objective)(params)
+    return adam_step(params, moments, gradient, config.learning_rate), value
 
 
 DAFD = (Stage("dafd", _dafd_init, _dafd_step, lambda carry, config, problem: carry[0], lambda config: config.steps),)

@@ -93,9 +93,9 @@ class Library(struct.PyTreeNode):
 
     def rises(self, x: Array) -> Array:
         """Examples x classes: the least weighted rise of the watched features above one of the class's references."""
-        if self.watch is None:
+        if (watch := self.watch) is None:
             return jnp.zeros((len(x), len(self.gaps)), jnp.float32)
-        rises = in_batches(lambda p: (jnp.maximum(p[:, None] - self.references, 0) * self.watch).sum(2), self.place(x))
+        rises = in_batches(lambda p: (jnp.maximum(p[:, None] - self.references, 0) * watch).sum(2), self.place(x))
         return by_class(rises, self.labels, len(self.gaps))
 
     def predict(self, x: Array) -> Prediction:
