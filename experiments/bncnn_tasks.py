@@ -11,6 +11,7 @@ import numpy as np
 from jfault import Recording
 from jfault.data.recording import NORMAL
 from jfault.datasets import tep
+from jfault.frontends.rows import Rows
 from jfault.frontends.tables import normal_parts
 from jfault.methods import bncnn
 from jfault.methods.base import UNLABELLED, Domain, Plan, Request, domain
@@ -38,7 +39,7 @@ def paper(target_file: Path, faults: Sequence[int], seed: int) -> tuple[Plan, Do
     target, test = split(tep.read_runs(target_file, faults, [seed % RUNS]), 2 * FEW, 0.5)
     plan = bncnn.plan(Request(source, target, "paper"))
     classes = plan.problem.classes
-    return plan, domain(plan.front_end.fit(source, target), source_test, classes), domain(plan.front_end, test, classes)
+    return plan, domain(Rows().fit(source, target), source_test, classes), domain(plan.front_end, test, classes)
 
 
 class OtherRuns:

@@ -148,7 +148,8 @@ def test_vibration_with_no_label_for_one_class():
 
 def test_no_task_sees_its_test_rows():
     shipped = tep.MODE_FILES / "mode1.npz"
-    plan, _, test = bncnn_tasks.paper(shipped, (1, 6), 0)
+    plan, source_test, test = bncnn_tasks.paper(shipped, (1, 6), 0)
+    assert np.abs(source_test.x.mean(0) - plan.problem.source.x.mean(0)).mean() < 0.2
     assert np.bincount(plan.problem.target.y).tolist() == np.bincount(test.y).tolist() == [34, 34]
     assert np.bincount(plan.problem.source.y).tolist() == [272, 99]
     assert not {row.tobytes() for row in test.x} & {row.tobytes() for row in plan.problem.target.x}
