@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
 
@@ -12,16 +11,14 @@ class OrderNet(nn.Module):
 
     Attributes:
         classes: the number of logits.
-        layout: the faults, the candidates for each, and the length of the character that ends an example.
-        character: whether ``features`` ends with that character. It differs between machines, so the pretrained model
-            leaves it out; with labels from the machine itself it tells apart faults that show no line.
+        layout: the faults, the candidates for each, and the length of the character that ends an example. That differs
+            between machines, and is left out.
     """
 
     classes: int
     layout: tuple[int, int, int]
     width: int = 64
     per_fault: int = 8
-    character: bool = False
 
     @nn.compact
     def __call__(self, x: Array) -> dict[str, Array]:
@@ -35,6 +32,4 @@ class OrderNet(nn.Module):
         fault = self.param("fault", nn.initializers.normal(0.3), (faults, self.width))
         judged = nn.relu(nn.Dense(self.width, name="judge")(cases) + rivals[:, None] + fault)
         features = nn.tanh(nn.Dense(self.per_fault, name="embed")(judged)).reshape(len(x), -1)
-        if self.character:
-            features = jnp.concatenate([features, x[:, -tail:]], axis=1)
         return {"cases": cases, "features": features, "logits": nn.Dense(self.classes, name="head")(features)}
