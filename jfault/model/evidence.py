@@ -156,8 +156,9 @@ def is_mains(survey: Survey, family: Family) -> bool:
 
 
 def is_offshoot(survey: Survey, family: Family, parent: Family) -> bool:
-    """Whether ``family`` is only a higher harmonic, or a shaft sideband, of a stronger one."""
+    """Whether ``family`` is only a higher harmonic or a sideband of a stronger one, or the shaft that modulates it."""
     offshoots = parent.order * np.arange(1, 4)[:, None] + survey.shaft * np.arange(-3, 4)
+    offshoots = np.append(offshoots, survey.shaft * round(family.order / survey.shaft))
     near = np.abs(offshoots - family.order) < 0.006 * family.order + survey.step
     stronger = parent.harmonics.mean() > family.harmonics[:3].mean() + 1
     return bool(parent.convincing and stronger and near.any() and abs(parent.order / family.order - 1) > 0.05)
