@@ -163,8 +163,8 @@ class Experiment:
 
     def tuned(self, task: str, methods: Sequence[str]) -> None:
         for method in methods:
-            if task.endswith("/0") and method in ("model-transfer", "target-only"):
-                continue  # With no labelled fault on the target there is nothing for these to learn from.
+            if task.endswith("/0") and method in ("model-transfer", "sample-transfer", "target-only"):
+                continue  # These show what is made of labelled faults on the target, and there are none.
             predictions = [self.tuned_predictions(task, method, seed) for seed in self.seeds]
             self.add(task, method, [bncnn_scores.monitoring(*seed) for seed in predictions])
             if method == "bncnn-tuned":

@@ -47,7 +47,7 @@ def nearest(
     centres = members.T @ target.reshape(len(target), -1) / jnp.maximum(sizes, 1)[:, None]
     gaps = distance(name, source.reshape(len(source), -1), centres[source_labels])
     order = jnp.lexsort((gaps, source_labels))
-    ordered = source_labels[order]
+    ordered = jnp.asarray(source_labels)[order]
     place = jnp.arange(len(source), dtype=jnp.int32) - jnp.searchsorted(ordered, ordered).astype(jnp.int32)
     rank = jnp.zeros_like(place).at[order].set(place)
     return (source_labels >= 0) & ((rank < jnp.asarray(count, jnp.int32)) | (sizes[source_labels] == 0))

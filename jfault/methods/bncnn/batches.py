@@ -62,7 +62,7 @@ def _pick(key: Array, chances: Array, count: int) -> Array:
 
 
 def _examples(problem: Problem, index: Array) -> Array:
-    source, target = problem.source.x, problem.target.x
+    source, target = jnp.asarray(problem.source.x), jnp.asarray(problem.target.x)
     if not len(source) or not len(target):
         return (source if len(source) else target).take(index, axis=0, mode="clip")
     in_source = (index < len(source)).reshape(-1, *[1] * (source.ndim - 1))
