@@ -13,7 +13,7 @@ from jfault.errors import InputError
 from jfault.frontends.dynamics import FEATURES, Dynamics, trailing_mean
 from jfault.frontends.rows import Rows
 from jfault.methods.base import Prediction
-from jfault.model.verdict_rows import strongest_stretch
+from jfault.model.verdict_rows import _fault_stretch, strongest_stretch
 
 NAMES = ("flow", "level", "heat")
 
@@ -213,6 +213,13 @@ def test_stray_alarms_leave_a_table_normal(model, rows):
     run.samples[-1, 0] += 12
     found = model.diagnose(run)
     assert found.verdict == "normal" and found.evidence["onset"] is None and "surge" in found.rows
+
+
+def test_a_faint_alarm_must_last_longer_than_a_plain_one():
+    abnormal = np.repeat([0.0, 1, 0], [200, 30, 200])
+    assert _fault_stretch(abnormal, np.full((430, 1), 8.0)) == (200, 230)
+    assert _fault_stretch(abnormal, np.full((430, 1), 3.0)) is None
+    assert _fault_stretch(abnormal.repeat(4), np.full((1720, 1), 3.0)) == (800, 920)
 
 
 def test_rows_unlike_every_class_are_unknown(model):

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 ALARM = 0.7
 # A fault needs the weight of this many sure alarms times ln(rows), so that a longer table raises no more false ones.
 PERSISTENCE = 3.0
+# An alarm has its full weight when a variable is this many standard deviations out. Faint ones come in streaks on
+# healthy plants too, and count for as little as a quarter.
+PLAIN = 6.0
 VARIABLES_SHOWN = 8
 
 
@@ -43,10 +46,11 @@ def strongest_stretch(scores: np.ndarray) -> tuple[int, int, float]:
     return start, stop, float(totals[stop] - totals[start])
 
 
-def _fault_stretch(abnormal: np.ndarray) -> tuple[int, int] | None:
+def _fault_stretch(abnormal: np.ndarray, z: np.ndarray) -> tuple[int, int] | None:
     """The rows of a lasting fault, given each row's probability of one. An alarm that is still on counts double."""
     rows = len(abnormal)
     scores = np.clip((abnormal - ALARM) / (1 - ALARM), -1, 1)
+    scores *= np.where(scores > 0, np.clip(np.abs(z).max(1) / PLAIN, 0.5, 1) ** 2, 1)
     needed = min(PERSISTENCE * np.log(rows + 1), rows / 2)
     start, stop, weight = strongest_stretch(scores)
     if weight >= needed:
@@ -99,7 +103,8 @@ def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) 
     novel = novelty > 1
     rows = names[np.where(novel, -1, probabilities.argmax(1))]
     is_fault = names[:-1] != NORMAL
-    stretch = _fault_stretch(np.where(novel, 1, probabilities[:, is_fault].sum(1)))
+    z = front_end.deviations(recording)
+    stretch = _fault_stretch(np.where(novel, 1, probabilities[:, is_fault].sum(1)), z)
     start, stop = stretch or (0, len(x))
     alarms = start + np.flatnonzero(rows[start:stop] != NORMAL)
 
@@ -130,7 +135,7 @@ def diagnose(model: Model, recording: Recording, baseline: Sequence[Recording]) 
         "counts": dict(Counter(rows).most_common()),
         "agreement": float((rows[start:stop] == verdict).mean()),
         "novelty": float(np.median(novelty[chosen])),
-        "variables": _variables(front_end, front_end.deviations(recording)[chosen]),
+        "variables": _variables(front_end, z[chosen]),
         "notes": _notes(front_end, recording),
     }
     return Diagnosis(recording.name, verdict, model.by_class(mean), evidence | model.explain(x[chosen], best), [*rows])
