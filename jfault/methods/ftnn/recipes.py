@@ -35,12 +35,14 @@ TUNED = Config(
     batch=32,
     steps=800,
 )
-# The pretrained network has seen thousands of machines and the source is one, so it is moved gently.
+# The pretrained network has seen thousands of machines and the source is one, so it is moved gently: at three
+# times this rate it forgets faults unlike the source's. Without smoothing it loses weak ones.
 ON_LINES = Config(
     alpha=0.1,
     beta=0.1,
-    learning_rate=1e-4,
+    learning_rate=3e-5,
     confidence=0.9,
+    smoothing=0.01,
     layers=("features",),
     by_class=True,
     decay=True,
