@@ -159,6 +159,17 @@ def test_the_experiment_writes_its_table_and_plots(tmp_path, monkeypatch):
     assert {p.name for p in tmp_path.iterdir()} == {"results.json", "load4-0-2-tsne.png", "load4-0-2-confusion.png"}
 
 
+def test_the_experiment_sweeps(tmp_path, monkeypatch):
+    monkeypatch.setattr(ftnn_cwru, "WINDOWS_PER_CLASS", 8)
+    monkeypatch.setattr(ftnn_cwru, "GRID", {"alpha": (0, 0.01), "beta": (5,)})
+    ftnn_cwru.main(["--simulated", "--sweep", "--steps", "2", "--out", str(tmp_path)])
+    results = json.loads((tmp_path / "results.json").read_text())
+    maps, (chosen, oracle) = results["sweep"]["load4/0-2"], results["rows"]
+    assert chosen["accuracy"] == maps["accuracy"][np.argmax(maps["score"])]
+    assert oracle["accuracy"] == max(maps["accuracy"])
+    assert (tmp_path / "load4-0-2-sweep.png").exists()
+
+
 def test_the_tuned_recipe_adapts_between_real_loads(real_data, tmp_path):
     ftnn_cwru.main(["--task", "load10/0-2", "--method", "ftnn-tuned", "--out", str(tmp_path)])
     assert json.loads((tmp_path / "results.json").read_text())["rows"][0]["accuracy"][0] >= 0.99

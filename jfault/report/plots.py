@@ -23,10 +23,16 @@ def panels(count: int, size: tuple[float, float] = (4.2, 3.8), columns: int = 4)
 
 
 def heat_map(
-    axes: Any, values: np.ndarray, rows: Sequence[Any], columns: Sequence[Any], title: str, form: str = "{:.0f}"
+    axes: Any,
+    values: np.ndarray,
+    rows: Sequence[Any],
+    columns: Sequence[Any],
+    title: str,
+    form: str = "{:.0f}",
+    **scale: float,
 ) -> None:
-    """A matrix with its numbers written in. NaN cells stay empty."""
-    image = axes.imshow(values, cmap="Blues", aspect="auto")
+    """A matrix with its numbers written in. NaN cells stay empty. ``scale`` is ``vmin`` and ``vmax``."""
+    image = axes.imshow(values, cmap="Blues", aspect="auto", **scale)
     axes.set_xticks(range(len(columns)), [plain(str(name)) for name in columns], rotation=45, ha="right", fontsize=8)
     axes.set_yticks(range(len(rows)), [plain(str(name)) for name in rows], fontsize=8)
     axes.set_title(plain(title), fontsize=10)
@@ -42,6 +48,5 @@ def confusion(axes: Any, truth: np.ndarray, predicted: np.ndarray, classes: Sequ
     counts = np.zeros((len(classes), len(classes)))
     np.add.at(counts, (truth, predicted), 1)
     shares = 100 * counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    heat_map(axes, np.where(counts > 0, shares, np.nan), classes, classes, title)
-    axes.images[0].set_clim(0, 100)
+    heat_map(axes, np.where(counts > 0, shares, np.nan), classes, classes, title, vmin=0, vmax=100)
     axes.set(xlabel="predicted", ylabel="true")
