@@ -110,7 +110,7 @@ def _run(method: str, plan: Plan, test: Domain, args: argparse.Namespace) -> tup
         members = _train(plan, args)
         states = [members[i] for i in range(args.seeds)]
         layer = plan.config.layers[-1] if plan.config.layers else "F2"
-        look = jax.jit(lambda state, x: activations(state.net, state.variables, x, "logits", layer))
+        look = jax.jit(lambda s, x: (s.predict(x).probabilities, *activations(s.net, s.variables, x, layer)))
         predictions = [np.argmax(look(state, test.x)[0], 1) for state in states]
         return predictions, [np.asarray(look(states[0], x)[1]) for x in (problem.source.x, test.x)]
     return [baselines.svm(source, problem.source.y, target) for source, target in codes], codes[0]

@@ -23,11 +23,12 @@ from jfault.frontends.families import CANDIDATES, FAULTS
 from jfault.frontends.orders import CHARACTER, OrderSpectra
 from jfault.methods.base import Domain, Problem, static
 from jfault.methods.classifier import Classifier, activations
-from jfault.model.model import PRETRAINED, Model
+from jfault.model.model import Model
 from jfault.nets.order_net import OrderNet
 from jfault.ops.losses import cross_entropy
 from jfault.report.plots import confusion, panels
 from jfault.report.results import Results
+from jfault.training.checkpoint import PRETRAINED
 from jfault.training.loop import Stage
 from jfault.training.optimiser import adam_init, adam_step
 from jfault.training.sweep import train

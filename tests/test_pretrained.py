@@ -14,8 +14,9 @@ from jfault.data.recording import Recording
 from jfault.datasets import rigs, simulated
 from jfault.errors import InputError
 from jfault.methods import envelope_rule
-from jfault.model.model import PRETRAINED, load
+from jfault.model.model import load
 from jfault.model.verdict_bearing import envelope_spectrum
+from jfault.training.checkpoint import PRETRAINED
 
 LABELS = ("normal", "inner", "outer", "ball")
 UNNAMED = ("normal", "unknown")

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -18,10 +17,9 @@ from jfault.frontends import FrontEnd
 from jfault.methods.base import Prediction
 from jfault.model.diagnosis import Diagnosis
 from jfault.training import checkpoint
-from jfault.training.checkpoint import PathLike
+from jfault.training.checkpoint import PRETRAINED, PathLike
 from jfault.training.loop import precision_of
 
-PRETRAINED = Path(__file__).parents[1] / "pretrained"
 # Examples are predicted in batches of one shape, so that no length of file needs a new compilation.
 BATCH_BYTES = 2**18
 

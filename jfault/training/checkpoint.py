@@ -23,6 +23,7 @@ from jfault.training.codec import decode, encode
 
 FORMAT_VERSION = 1
 HEADER = "jfault.json"
+PRETRAINED = Path(__file__).parents[1] / "pretrained"
 _ARRAYS = re.compile(r"arrays-[0-9a-f]{12}")
 
 PathLike = str | os.PathLike[str]

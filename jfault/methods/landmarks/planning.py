@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import astuple
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import jax
@@ -31,7 +30,6 @@ from jfault.methods.landmarks.state import (
 )
 from jfault.training import checkpoint
 
-PRETRAINED = Path(__file__).parents[2] / "pretrained"
 # Landmarks and examples are padded to multiples of these, so that problems of a like size share their compilations.
 ROOM, EXAMPLES = 64, 128
 # Makers' figures for one bearing differ by less than this share.
@@ -64,7 +62,7 @@ class Posed(NamedTuple):
 @cache
 def pretrained() -> Start:
     """The model that comes with jfault."""
-    return checkpoint.load(PRETRAINED)
+    return checkpoint.load(checkpoint.PRETRAINED)
 
 
 def suits(start: Start | None, tuned: bool) -> bool:
