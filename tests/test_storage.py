@@ -35,6 +35,10 @@ def test_a_round_trip_by_a_relative_path(tmp_path, monkeypatch):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
+def test_a_model_does_not_tell_where_it_was_saved(saved):
+    assert not any(os.fsencode(saved.parent) in p.read_bytes() for p in saved.rglob("*") if p.is_file())
+
+
 def test_a_model_is_replaced_only_on_request_and_other_files_stay(saved):
     with pytest.raises(StorageError, match="--overwrite"):
         checkpoint.save(saved, content(2))

@@ -118,6 +118,8 @@ def save(path: PathLike, value: Any, *, kind: str = "model", overwrite: bool = F
         stage.mkdir(parents=True, exist_ok=True)
         if arrays:
             _checkpointer().save(stage / name, {str(i): array for i, array in enumerate(arrays)})
+            # Orbax writes the absolute path into this marker, and models get passed on. Only its presence matters.
+            (stage / name / "commit_success.txt").write_bytes(b"")
             _sync(*(stage / name).rglob("*"), stage / name)
         draft.write_text(json.dumps(header, indent=1), encoding="utf-8")
         _sync(draft, stage)
