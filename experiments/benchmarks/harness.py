@@ -81,7 +81,7 @@ def _serve(module: str, large: bool, suffix: str, name: str, pipe: Any) -> None:
 def race(module: str, large: bool, suffix: str, names: list[str], repeats: int) -> dict[str, dict[str, Any]]:
     """Each contender's ``seconds``, ``compile_seconds``, ``peak_mb`` and ``difference``, or why it is ``skipped``."""
     case = cases(module, large)[suffix]
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")  # A spawned process would inherit this one's peak memory.
     rows: dict[str, dict[str, Any]] = {}
     pipes, processes, firsts = {}, [], {}
     try:

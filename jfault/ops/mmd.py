@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from functools import partial, reduce
 from typing import Any, Literal
 
@@ -56,18 +57,22 @@ def _kernel(squares: Array, bandwidth: ArrayLike) -> Array:
     return jnp.exp(squares * (-0.5 / variances).reshape(-1, *(1,) * squares.ndim)).mean(0)
 
 
+def _summed_squares(pieces: Iterable[Array], axis: int) -> Array:
+    """The sum of the squares of all the pieces along an axis.
+
+    The selection changes nothing. It keeps whatever makes the pieces in one fused loop, which adds them as it goes;
+    without it a CPU copies each operand out for its library of reductions.
+    """
+    total = reduce(jnp.add, [piece**2 for piece in pieces])
+    return jnp.where(total < 0, 0, total).sum(axis)
+
+
 @jax.custom_vjp
 def _ring_squares(ring: Float[Array, "features 4 pairs"]) -> Float[Array, "4 pairs"]:
     """Squared distances from each of four sets of examples to the next."""
     halves = ring.reshape(math.gcd(len(ring), 2), -1, 2, 2, ring.shape[2])
-
-    def squares(a: Array, b: Array) -> Array:
-        # The selection changes nothing. It keeps the differences in one fused loop, which adds the halves as it goes;
-        # without it a CPU copies each set out for its library of reductions.
-        total = reduce(jnp.add, [(u - v) ** 2 for u, v in zip(a, b, strict=True)])
-        return jnp.where(total < 0, 0, total).sum(0)
-
-    within, across = squares(halves[:, :, :, 0], halves[:, :, :, 1]), squares(halves[:, :, 0], halves[:, :, 1, ::-1])
+    within = _summed_squares((half[:, :, 0] - half[:, :, 1] for half in halves), 0)
+    across = _summed_squares((half[:, 0] - half[:, 1, ::-1] for half in halves), 0)
     return jnp.stack([within[0], across[1], within[1], across[0]])
 
 
@@ -84,8 +89,14 @@ _ring_squares.defvjp(lambda ring: (_ring_squares(ring), ring), _ring_backward)
 @jax.custom_vjp
 def _row_squares(x: Float[Array, "pairs 2 d"], y: Float[Array, "pairs 2 d"]) -> Float[Array, "4 pairs"]:
     """`_ring_squares` for examples that are rows of two arrays, which it would be slow to join and transpose."""
-    ring = (x[:, 0], x[:, 1], y[:, 0], y[:, 1])
-    return jnp.stack([((ring[i] - ring[(i + 1) % 4]) ** 2).sum(1) for i in range(4)])
+    first, pieces = (jnp.arange(2) == 0)[:, None], math.gcd(x.shape[2], 8)
+
+    def differences(a: Array, b: Array) -> Array:
+        within = jnp.where(first, a - a[:, ::-1], b - b[:, ::-1])
+        return jnp.where(first[:, None], (a - b[:, ::-1])[:, None], within[:, None])
+
+    squares = _summed_squares(map(differences, jnp.split(x, pieces, 2), jnp.split(y, pieces, 2)), -1)
+    return jnp.stack([squares[:, 1, 0], squares[:, 0, 1], squares[:, 1, 1], squares[:, 0, 0]])
 
 
 def _row_backward(saved: tuple[Array, Array], g: Array) -> tuple[Array, Array]:
