@@ -93,7 +93,7 @@ def test_a_damaged_or_newer_model_gives_a_clear_error(saved, harm, cause):
         checkpoint.load(saved)
 
 
-@pytest.mark.parametrize("name", ["os:mkdir", "jfault.model.model:load", "jfault.model.model:Path"])
+@pytest.mark.parametrize("name", ["os:mkdir", "jfault.model.model:load", "jfault.data.sources:Path"])
 def test_loading_calls_nothing_but_jfaults_dataclasses(saved, tmp_path, name):
     header = json.loads((saved / checkpoint.HEADER).read_text())
     header |= {"content": {"type": name, "fields": {"path": str(tmp_path / "made")}}, "count": 0}

@@ -78,6 +78,19 @@ def relu(x: Array) -> Array:
 relu.defjvps(lambda tangent, y, x: jnp.where(x > 0, tangent, 0))
 
 
+@jax.custom_vjp
+def stored(x: Array) -> Array:
+    """``x``, worked out once, and likewise its gradient.
+
+    XLA repeats cheap arithmetic in every consumer, however much memory that reads, and on a CPU it drops optimisation
+    barriers before it fuses. It does not repeat a division, so this divides by a 1 that it cannot see through.
+    """
+    return x / jnp.where(jnp.isnan(x), x, 1)
+
+
+stored.defvjp(lambda x: (stored(x), None), lambda _, g: (stored(g),))
+
+
 def _pairs(x: Array, channels: int) -> Array:
     return x.reshape(-1, 2, channels, *x.shape[1:])
 
