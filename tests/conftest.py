@@ -3,12 +3,13 @@ import tempfile
 from pathlib import Path
 
 # Set before JAX starts, and inherited by the commands that tests run, so that no test writes to the user's cache.
-os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", os.path.join(tempfile.gettempdir(), f"jfault-tests-{os.getpid()}"))
+COMPILED = tempfile.TemporaryDirectory(prefix="jfault-tests-")
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", COMPILED.name)
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
-import jax
-import pytest
-from hypothesis import settings
+import jax  # noqa: E402
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
 
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
