@@ -1,9 +1,12 @@
+import itertools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -35,6 +38,71 @@ def test_a_round_trip_by_a_relative_path(tmp_path, monkeypatch):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
+@pytest.mark.parametrize("name", ["pump [2]", "a\\b", "x.__lock", "gs:", "*?{é} %20"])
+def test_any_path_is_saved_replaced_and_loaded(tmp_path, name):
+    for folder in (tmp_path / "in" / name / "model", tmp_path / "as" / name):
+        for value in (1, 2):
+            checkpoint.save(folder, content(value), overwrite=True)
+            np.testing.assert_array_equal(checkpoint.load(folder)["weights"], content(value)["weights"])
+    assert [p.name for part in ("in", "as") for p in (tmp_path / part).iterdir()] == [name, name]
+
+
+def test_arrays_whose_index_orbax_left_unmerged_are_recovered(saved):
+    """That is what release 0.1.0 wrote under a path with brackets."""
+    arrays = next(saved.glob("arrays-*"))
+    (arrays / "manifest.ocdbt").unlink()
+    shutil.rmtree(arrays / "d")
+    np.testing.assert_array_equal(checkpoint.load(saved)["weights"], content()["weights"])
+
+
+def test_arrays_that_do_not_read_back_replace_nothing(saved, tmp_path, monkeypatch):
+    before, copy = sorted(tmp_path.rglob("*")), checkpoint._copy
+
+    def faulty_disk(source, destination):
+        copy(source, destination)
+        if tmp_path in destination.parents:
+            flip_a_bit(destination)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "_copy", faulty_disk)
+        for folder in (saved, tmp_path / "new"):
+            with pytest.raises(StorageError, match="which is unchanged"):
+                checkpoint.save(folder, content(2), overwrite=True)
+    assert sorted(tmp_path.rglob("*")) == before
+    np.testing.assert_array_equal(checkpoint.load(saved)["weights"], content()["weights"])
+
+
+RIVAL = """
+import sys, numpy as np
+from jfault.training import checkpoint
+checkpoint._checkpointer()
+print(flush=True)
+for line in sys.stdin:
+    folder, overwrite = line.split()
+    try:
+        checkpoint.save(folder, np.full(1000, int(sys.argv[1])), overwrite=overwrite == "True")
+        checkpoint.load(folder)
+        print("saved", flush=True)
+    except checkpoint.StorageError as error:
+        print("refused" if "already holds" in str(error) else error, flush=True)
+"""
+
+
+def test_writers_at_the_same_time_lose_no_model(tmp_path):
+    options = {"stdin": -1, "stdout": -1, "text": True, "cwd": tmp_path}
+    with ExitStack() as stack:
+        rivals = [stack.enter_context(subprocess.Popen([sys.executable, "-c", RIVAL, n], **options)) for n in "012"]
+        for rival in rivals:
+            rival.stdout.readline()
+        for folder, overwrite in itertools.product("abcdef", (False, True, True)):
+            for rival in rivals:
+                print(folder, overwrite, file=rival.stdin, flush=True)
+            answers = [rival.stdout.readline().strip() for rival in rivals]
+            assert sorted(answers) == ["saved" if overwrite else "refused"] * 2 + ["saved"]
+            assert answers[checkpoint.load(tmp_path / folder)[0]] == "saved"
+    assert sorted(p.name for p in tmp_path.iterdir()) == list("abcdef")
+
+
 def test_a_model_does_not_tell_where_it_was_saved(saved):
     assert not any(os.fsencode(saved.parent) in p.read_bytes() for p in saved.rglob("*") if p.is_file())
 
@@ -45,7 +113,7 @@ def test_a_model_is_replaced_only_on_request_and_other_files_stay(saved):
     (saved / "notes.txt").write_text("mine")
     checkpoint.save(saved, content(2), overwrite=True)
     np.testing.assert_array_equal(checkpoint.load(saved)["weights"], content(2)["weights"])
-    assert len(list(saved.iterdir())) == 3
+    assert sorted(p.name[:7] for p in saved.iterdir()) == [".jfault", "arrays-", "jfault.", "notes.t"]
     assert (saved / "notes.txt").read_text() == "mine"
 
 

@@ -2,6 +2,8 @@
 
 The header names the subfolder that holds its arrays. Replacing a checkpoint writes a new subfolder and then swaps the
 header, one atomic rename, so at every moment the folder is the old checkpoint or the new one.
+
+Orbax works only in a temporary folder, because it gives brackets and backslashes in a path meanings of their own.
 """
 
 from __future__ import annotations
@@ -11,11 +13,14 @@ import json
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from jfault.errors import StorageError
@@ -24,6 +29,7 @@ from jfault.training.codec import decode, encode
 FORMAT_VERSION = 1
 HEADER = "jfault.json"
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
+_LOCK, _PLAIN = ".jfault.lock", "arrays.npz"
 _ARRAYS = re.compile(r"arrays-[0-9a-f]{12}")
 
 PathLike = str | os.PathLike[str]
@@ -39,7 +45,6 @@ def digest(tree: Any, arrays: Sequence[np.ndarray]) -> str:
 
 
 def _checkpointer() -> Any:
-    import jax
     import orbax.checkpoint as ocp
 
     if not jax.distributed.is_initialized():
@@ -83,7 +88,9 @@ def _header(folder: Path, kind: str) -> dict[str, Any]:
 def check_destination(path: PathLike, *, kind: str = "model", overwrite: bool = False) -> None:
     """Raise unless `save` may write here, which is worth asking before a long training."""
     folder = Path(path)
-    if not folder.exists() or (folder.is_dir() and all(_ARRAYS.match(p.name) for p in folder.iterdir())):
+    if not folder.exists() or (
+        folder.is_dir() and all(_ARRAYS.match(p.name) or p.name == _LOCK for p in folder.iterdir())
+    ):
         parent = next(p for p in folder.absolute().parents if p.exists())
         if not parent.is_dir() or not os.access(parent, os.W_OK):
             raise StorageError(f"cannot write {folder}: {parent} is not a writable folder")
@@ -96,49 +103,89 @@ def check_destination(path: PathLike, *, kind: str = "model", overwrite: bool = 
         raise StorageError(f"{folder} already holds a {kind}; choose another folder, or replace it with --overwrite")
 
 
-def save(path: PathLike, value: Any, *, kind: str = "model", overwrite: bool = False) -> None:
-    """Write arrays, plain values and jfault's dataclasses, nested in any way, to the folder ``path``."""
+def _copy(source: Path, destination: Path) -> None:
+    for file in filter(Path.is_file, source.rglob("*")):
+        (copy := destination / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+
+
+def _arrays(folder: Path, header: dict[str, Any]) -> list[np.ndarray]:
+    """The arrays that a header describes, checked against its checksum."""
+    if not _ARRAYS.fullmatch(header["arrays"]):
+        raise ValueError("the header names no folder of arrays")
+    with tempfile.TemporaryDirectory() as scratch:
+        # Under a path with brackets Orbax left its index in this subfolder. Where the index is in place, it wins.
+        _copy(folder / header["arrays"] / "ocdbt.process_0", Path(scratch))
+        _copy(folder / header["arrays"], Path(scratch))
+        plain = Path(scratch, _PLAIN)
+        stored = dict(np.load(plain)) if plain.exists() else _checkpointer().restore(scratch) if header["count"] else {}
+    arrays = [np.asarray(stored[str(i)]) for i in range(header["count"])]
+    if digest(header["content"], arrays) != header["sha256"]:
+        raise ValueError("its checksum does not match")
+    return arrays
+
+
+def _write(folder: Path, header: dict[str, Any], arrays: Sequence[np.ndarray]) -> None:
+    """Write the arrays, read them back, and only then put their header in place and remove the old ones."""
+    name, numbered = header["arrays"], {str(i): array for i, array in enumerate(arrays)}
+    draft = folder / f"{name}.json"
+    try:
+        (folder / name).mkdir()
+        if jax.process_index() > 0:  # Orbax writes a host's own arrays only on the first host of a cluster.
+            np.savez(folder / name / _PLAIN, allow_pickle=False, **numbered)
+        elif arrays:
+            with tempfile.TemporaryDirectory() as scratch:
+                _checkpointer().save(Path(scratch, name), numbered)
+                # Orbax writes the absolute path into this marker, and models get passed on. Only its presence matters.
+                Path(scratch, name, "commit_success.txt").write_bytes(b"")
+                _copy(Path(scratch, name), folder / name)
+        _sync(*(folder / name).rglob("*"), folder / name)
+        draft.write_text(json.dumps(header, indent=1), encoding="utf-8")
+        _sync(draft, folder)
+        _arrays(folder, json.loads(draft.read_bytes()))
+        draft.replace(folder / HEADER)
+    except Exception:
+        _remove(draft, folder / name)
+        raise
+    _sync(folder)
+    _remove(*(old for old in folder.iterdir() if _ARRAYS.match(old.name) and old.name != name))
+
+
+def _remove(*paths: Path) -> None:
+    for path in paths:
+        shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            path.unlink()
+
+
+def save(path: PathLike, value: object, *, kind: str = "model", overwrite: bool = False) -> None:
+    """Write arrays, plain values and registered classes, nested in any way, to the folder ``path``."""
+    from filelock import FileLock
+
     folder = Path(path).resolve()
     check_destination(folder, kind=kind, overwrite=overwrite)
-    in_place = folder.exists()
     arrays: list[np.ndarray] = []
-    content = encode(value, arrays)
-    name = f"arrays-{uuid.uuid4().hex[:12]}"
-    header = {
-        "kind": kind,
-        "format_version": FORMAT_VERSION,
-        "arrays": name,
-        "count": len(arrays),
-        "sha256": digest(content, arrays),
-        "content": content,
-    }
-    stage = folder if in_place else folder.with_name(f".{folder.name}.{name}.partial")
-    draft = stage / f"{name}.json"
+    content, name = encode(value, arrays), f"arrays-{uuid.uuid4().hex[:12]}"
+    header = {"kind": kind, "format_version": FORMAT_VERSION, "arrays": name, "count": len(arrays)}
+    header |= {"sha256": digest(content, arrays), "content": content}
+    stage = folder.with_name(f".{folder.name}.{name}.partial")
     try:
-        stage.mkdir(parents=True, exist_ok=True)
-        if arrays:
-            _checkpointer().save(stage / name, {str(i): array for i, array in enumerate(arrays)})
-            # Orbax writes the absolute path into this marker, and models get passed on. Only its presence matters.
-            (stage / name / "commit_success.txt").write_bytes(b"")
-            _sync(*(stage / name).rglob("*"), stage / name)
-        draft.write_text(json.dumps(header, indent=1), encoding="utf-8")
-        _sync(draft, stage)
-        draft.replace(stage / HEADER)
-        if not in_place:
-            stage.rename(folder)
+        if not folder.exists():
+            stage.mkdir(parents=True)
+            (stage / _LOCK).touch()
+            _write(stage, header, arrays)
+            with suppress(OSError):  # Another writer has made the folder meanwhile, so the lock must decide.
+                stage.rename(folder)
+                return _sync(folder.parent)
+        with FileLock(folder / _LOCK):
+            check_destination(folder, kind=kind, overwrite=overwrite)
+            _write(folder, header, arrays)
+    except StorageError:
+        raise
     except Exception as error:  # Orbax reports a full disk as a ValueError.
-        _remove(list(stage.glob(f"{name}*")) if in_place else [stage])
         raise StorageError(f"could not write {folder}, which is unchanged: {error}") from error
-    _sync(folder, folder.parent)
-    _remove([old for old in folder.iterdir() if _ARRAYS.match(old.name) and old.name != name])
-
-
-def _remove(paths: Sequence[Path]) -> None:
-    for path in paths:
-        if path.is_file():
-            path.unlink()
-        else:
-            shutil.rmtree(path, ignore_errors=True)
+    finally:
+        _remove(stage)
 
 
 def load(path: PathLike, *, kind: str = "model") -> Any:
@@ -146,12 +193,8 @@ def load(path: PathLike, *, kind: str = "model") -> Any:
     folder = Path(path).resolve()
     header = _header(folder, kind)
     try:
-        if not _ARRAYS.fullmatch(header["arrays"]):
-            raise ValueError("the header names no folder of arrays")
-        stored = _checkpointer().restore(folder / header["arrays"]) if header["count"] else {}
-        arrays = [np.asarray(stored[str(i)]) for i in range(header["count"])]
-        if digest(header["content"], arrays) != header["sha256"]:
-            raise ValueError("its checksum does not match")
-        return decode(header["content"], arrays)
+        return decode(header["content"], _arrays(folder, header))
     except Exception as error:  # Orbax and TensorStore raise many types for a broken folder.
+        if _header(folder, kind).get("arrays") != header.get("arrays"):  # It was replaced while it was being read.
+            return load(folder, kind=kind)
         raise StorageError(f"{folder} is damaged: {str(error).splitlines()[0][:200]}") from error
