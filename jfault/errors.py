@@ -1,5 +1,10 @@
 """The errors that jfault raises for causes that the user can mend."""
 
+from collections.abc import Collection, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
 
 class JfaultError(Exception):
     """Base of every error whose message is meant for the user."""
@@ -7,6 +12,10 @@ class JfaultError(Exception):
 
 class InputError(JfaultError, ValueError):
     """A file, a recording or an argument cannot be used as it is."""
+
+
+class UsageError(InputError):
+    """The options or settings are wrong, whatever the files hold. The command then ends with status 2."""
 
 
 class MissingDataError(JfaultError, FileNotFoundError):
@@ -19,3 +28,15 @@ class DivergenceError(JfaultError, FloatingPointError):
 
 class StorageError(JfaultError, OSError):
     """A model or checkpoint cannot be written or read."""
+
+
+def one_of(what: str, value: T, choices: Collection[object]) -> T:
+    """``value``, or an error that lists the choices."""
+    if value not in choices:
+        raise UsageError(f"there is no {what} {value!r}; choose from {', '.join(map(str, choices))}")
+    return value
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """The first few names, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -156,3 +156,13 @@ def test_the_diagram_puts_each_query_beside_its_reference():
     (axes,) = dynamic_clustering(np.maximum(PRINTED, PRINTED.T), names, level=0.45).axes
     order = [label.get_text()[1] for label in axes.get_yticklabels()]
     assert order[::2] == order[1::2] and len(set(order)) == 7
+
+
+@pytest.mark.parametrize("n", [3, 40])
+def test_the_gradient_equals_finite_differences(n):
+    rng = np.random.default_rng(n)
+    r, move = (a + a.T for a in rng.random((2, n, n)))
+    weights = rng.normal(size=(n, n))
+    slope = (weights * (transitive_closure(r + 1e-8 * move) - transitive_closure(r))).sum() / 1e-8
+    gradient = jax.grad(lambda r: (weights.astype("f") * transitive_closure(r)).sum())(r.astype("f"))
+    assert (np.asarray(gradient) * move).sum() == pytest.approx(slope, rel=1e-3)

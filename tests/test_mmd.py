@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jfault
+import jfault.ops.mmd
 from jfault.errors import InputError
 from jfault.ops.losses import cross_entropy, layer_weights
-from jfault.ops.mmd import ESTIMATORS, batch_mmd, class_mmd, middle_values
+from jfault.ops.mmd import ESTIMATORS, batch_mmd, class_mmd
+from jfault.ops.tricks import middle_values
 
 
 def terms(x, y, estimator):
@@ -71,6 +73,44 @@ def test_gradient_equals_finite_differences_at_a_fixed_median(estimator):
     assert (gx * dx).sum() + (gy * dy).sum() == pytest.approx((ahead - behind) / (2 * h), abs=1e-5)
 
 
+def test_the_default_does_not_depend_on_the_order_of_the_rows():
+    x = np.sort(sets((40, 1), (1,))[0], axis=0)
+    assert jfault.mmd(x, x[::-1]) == pytest.approx(reference(x, x, "unbiased"), abs=1e-6)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_forward_mode_and_the_hessian_equal_finite_differences(estimator):
+    (x, y), (dx, _), h = sets((5, 2), (6, 2)), sets((5, 2), (1,), seed=1), 1e-3
+    behind, here, ahead = (reference(x + s * dx.astype(float), y, estimator, 1.5) for s in (-h, 0, h))
+
+    def value(x, width=1.5):
+        return jfault.mmd(x, y, estimator, width)
+
+    assert jax.jvp(value, (x,), (dx,))[1] == pytest.approx((ahead - behind) / (2 * h), abs=1e-5)
+    curvature = np.einsum("ij,ijkl,kl", dx, jax.jit(jax.hessian(value))(x), dx)
+    assert curvature == pytest.approx((ahead - 2 * here + behind) / h**2, abs=1e-4)
+    slope = (reference(x, y, estimator, 1.5 + h) - reference(x, y, estimator, 1.5 - h)) / (2 * h)
+    assert jax.grad(value, 1)(x, 1.5) == pytest.approx(slope, abs=1e-5)
+
+
+@pytest.mark.parametrize("estimator", ["unbiased", "biased"])
+@pytest.mark.parametrize("repeats", [0, 34])
+def test_blocks_change_neither_the_value_nor_the_gradient(estimator, repeats, monkeypatch):
+    x, y = sets((35, 3), (8, 3))
+    x[1 : 1 + repeats] = x[1]
+    both = jax.value_and_grad(lambda x: jfault.ops.mmd._mmd.__wrapped__(x, y, estimator, None))
+    whole = jax.jit(both)(x)
+    monkeypatch.setattr(jfault.ops.mmd, "BLOCK", 200)
+    for ours, theirs in zip(jax.jit(lambda x: both(x))(x), whole, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=0.01 if repeats else 0, atol=2e-6)
+
+
+def test_memory_grows_only_with_the_rows():
+    rows = jax.ShapeDtypeStruct((50_000, 16), "float32")
+    program = jax.jit(jax.value_and_grad(jfault.mmd, (0, 1))).lower(rows, rows).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 2**28
+
+
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_degenerate_rows_give_finite_values_and_gradients(estimator):
     x, y = sets((8, 4), (8, 4))
@@ -102,7 +142,7 @@ def test_the_batch_form_equals_the_public_one_with_its_gradient():
     batch = np.concatenate(sets((8, 5), (8, 5)))
 
     def public(batch):
-        return jfault.mmd(*batch.reshape(2, 2, 4, 5).swapaxes(1, 2).reshape(2, 8, 5))
+        return jfault.mmd(*batch.reshape(2, 2, 4, 5).swapaxes(1, 2).reshape(2, 8, 5), "linear")
 
     ours, theirs = (jax.jit(jax.value_and_grad(f))(batch) for f in (lambda b: batch_mmd(b, "linear"), public))
     np.testing.assert_allclose(ours[0], theirs[0], atol=1e-6)

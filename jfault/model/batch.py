@@ -9,12 +9,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-
 from jfault.data import sources
 from jfault.data.recording import Recording
 from jfault.errors import JfaultError
 from jfault.model.diagnosis import Diagnosis
+from jfault.ops import tricks
 
 if TYPE_CHECKING:
     from jfault.model.model import Model
@@ -56,9 +55,7 @@ def over_files(function: Callable[[Recording], T], entries: Iterable[sources.Ent
     """``function`` of each entry's recording, in order. Only a few recordings are in memory at any time."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cores, MOST_THREADS)
-    # glibc keeps freed memory in step with the largest block that it has seen freed. Without this one, each file's
-    # arrays would be fetched from the kernel again, which takes a quarter of the time.
-    np.empty(30_000_000, np.uint8)
+    tricks.keep_freed_memory()
     pending: deque[tuple[Future[T | Failure], int]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:

@@ -10,6 +10,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float
 
 from jfault.nets.layers import Conv1d
+from jfault.ops import tricks
 
 # The number of each layer that has variables. Layers 3, 6 and 10 are ELU, 7 flattens and 12 is the softmax.
 DEPTH = {"conv1": 1, "norm1": 2, "conv2": 4, "norm2": 5, "dense": 8, "norm3": 9, "head": 11}
@@ -18,38 +19,6 @@ MOMENTUM = 0.9
 EPSILON = 1e-5
 # The mean square below which an example is not amplified further.
 QUIET = 0.03
-
-
-def elu(x: Array) -> Array:
-    """ELU by ``exp``, which XLA vectorises on a CPU where it does not ``expm1``."""
-    return jnp.where(x > 0, x, jnp.exp(jnp.minimum(x, 0)) - 1)
-
-
-@jax.custom_vjp
-def _normalised_elu(x: Array, mean: Array, inverse_spread: Array, scale: Array, bias: Array, own: Array) -> Array:
-    """``own`` is 1 if the mean and spread are those of ``x``, so that the gradient must pass through them, or else 0.
-
-    The gradient is written out because autodiff's takes twice as many passes over the activations.
-    """
-    return elu((x - mean[:, None]) * (scale * inverse_spread)[:, None] + bias[:, None])
-
-
-def _forward(x: Array, mean: Array, inverse_spread: Array, scale: Array, bias: Array, own: Array) -> tuple[Array, Any]:
-    y = _normalised_elu(x, mean, inverse_spread, scale, bias, own)
-    return y, (x, y, mean, inverse_spread, scale, own)
-
-
-def _backward(saved: Any, g: Array) -> tuple[Any, ...]:
-    x, y, mean, inverse_spread, scale, own = saved
-    g *= jnp.minimum(y, 0) + 1
-    for_bias = g.sum(1)
-    for_scale = ((g * x).sum(1) - mean * for_bias) * inverse_spread
-    slope, level = own * for_scale * inverse_spread / x.shape[1], own * for_bias / x.shape[1]
-    for_x = (scale * inverse_spread)[:, None] * (g - level[:, None] - (x - mean[:, None]) * slope[:, None])
-    return for_x, None, None, for_scale, for_bias, None
-
-
-_normalised_elu.defvjp(_forward, _backward)
 
 
 class NormElu(nn.Module):
@@ -74,7 +43,7 @@ class NormElu(nn.Module):
             running_var.value = jnp.where(learning, MOMENTUM * var + (1 - MOMENTUM) * batch_var, var)
             mean, var = jnp.where(learning, batch_mean, mean), jnp.where(learning, batch_var, var)
             own = jnp.asarray(learning, jnp.float32)
-        return _normalised_elu(x, mean, jax.lax.rsqrt(var + EPSILON), scale, bias, own)
+        return tricks.norm_elu(x, mean, var + EPSILON, scale, bias, own)
 
 
 def _positions(x: Array, stride: int) -> Float[Array, "batch positions channels"]:
@@ -117,7 +86,7 @@ class BNCNN(nn.Module):
 
         def activate(h: Array, name: str) -> Array:
             if not self.batch_norm:
-                return elu(h)
+                return nn.elu(h)
             learning = None if frozen is None else frozen < DEPTH[name]
             return NormElu(name=name)(h.reshape(len(h), -1), learning).reshape(h.shape)
 

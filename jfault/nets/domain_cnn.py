@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from jfault.nets.layers import Conv1d, fold, max_pool, relu, stored
+from jfault.nets.layers import Conv1d, fold
+from jfault.ops import tricks
 
 
 class DomainCNN(nn.Module):
@@ -30,11 +31,13 @@ class DomainCNN(nn.Module):
         x = fold(x.reshape(batch, -1), 4)
         # The linear MMD compares the quarters of a batch, and its gradient vectorises only if they are an axis.
         x = x.reshape(*x.shape[:2], math.gcd(batch, 4), -1)
-        c1 = relu(Conv1d(self.channels, 5, phases=4, name="C1")(x))
-        c2 = relu(stored(Conv1d(self.channels, 5, phases=2, name="C2")(max_pool(c1, self.channels))))
-        f1 = stored(max_pool(c2, self.channels))
+        c1 = tricks.relu(Conv1d(self.channels, 5, phases=4, name="C1")(x))
+        c2 = tricks.relu(
+            tricks.stored(Conv1d(self.channels, 5, phases=2, name="C2")(tricks.max_pool(c1, self.channels)))
+        )
+        f1 = tricks.stored(tricks.max_pool(c2, self.channels))
         flat = {name: a.reshape(-1, batch).T for name, a in (("C1", c1), ("C2", c2), ("F1", f1))}
-        f2 = relu(nn.Dense(self.hidden, name="F2")(flat["F1"]))
+        f2 = tricks.relu(nn.Dense(self.hidden, name="F2")(flat["F1"]))
         regions = min(self.regions, f1.shape[1])
         means = f1[:, : f1.shape[1] // regions * regions].reshape(self.channels * regions, -1, batch).mean(1)
         return flat | {"F2": f2, "features": jnp.transpose(means), "logits": nn.Dense(self.classes, name="head")(f2)}

@@ -11,14 +11,14 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jfault.errors import InputError
+from jfault.ops import tricks
 
 # The input and the result take 4 GiB each at this size, in float32.
 MOST_ITEMS = 32_768
 _BLOCK = 32
-# JAX's CPU backend uses a host array in place when it starts on such a boundary.
-_ALIGNMENT = 64
 
 
+@jax.custom_jvp
 def spanning_order(similarity: Float[Array, "n n"]) -> tuple[Int[Array, " n"], Float[Array, " n"]]:
     """The order in which Prim's maximum spanning tree visits the items, and the level at which each joins.
 
@@ -47,6 +47,15 @@ def spanning_order(similarity: Float[Array, "n n"]) -> tuple[Int[Array, " n"], F
     waiting = whole.min + (items < n).astype(whole.dtype)
     order, levels = lax.scan(visit, (waiting, jnp.int32(0)), length=n)[1]
     return order, flip(levels).view(similarity.dtype).at[0].set(-jnp.inf)
+
+
+@spanning_order.defjvp
+def _moving_links(inputs: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], tuple[np.ndarray, Array]]:
+    """Each level is one entry of the similarity: the item's strongest link to those that were visited before it."""
+    order, levels = spanning_order(*inputs)
+    parents = order[jnp.where(jnp.tri(len(order), k=-1, dtype=bool), inputs[0][order][:, order], -jnp.inf).argmax(1)]
+    moves = (tangents[0][order, parents] + tangents[0][parents, order]) / 2
+    return (order, levels), (np.zeros(len(order), jax.dtypes.float0), moves.at[0].set(0))
 
 
 def _range_minima(levels: Float[Array, " m"]) -> Float[Array, "m m"]:
@@ -104,17 +113,6 @@ def _closure(similarity: Float[Array, "n n"]) -> tuple[Float[Array, "n n"], Arra
     return _fill(order, jnp.where(sound, levels, jnp.nan), diagonal), sound
 
 
-def _aligned(x: np.ndarray, dtype: Any) -> np.ndarray:
-    """``x`` as an array that JAX need not copy: NumPy's own copy, into huge pages, is several times faster."""
-    if x.dtype == dtype and x.flags.c_contiguous and x.ctypes.data % _ALIGNMENT == 0:
-        return x
-    size = x.size * np.dtype(dtype).itemsize
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    aligned = memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(x.shape)
-    aligned[...] = x
-    return aligned
-
-
 def transitive_closure(similarity: Float[ArrayLike, "n n"]) -> Any:
     """The fuzzy equivalence R* of a symmetric similarity R: the least max-min transitive relation that contains it.
 
@@ -122,8 +120,8 @@ def transitive_closure(similarity: Float[ArrayLike, "n n"]) -> Any:
     R <- max(R, R o R), with (R o R)[i, j] = max_k min(R[i, k], R[k, j]). Here it comes from a maximum spanning tree, in
     O(n^2) time, and every entry is exactly one of R's.
 
-    It works under ``jit`` and ``vmap``, and has no gradient. A float64 NumPy matrix keeps its precision, and so comes
-    back as NumPy unless JAX's float64 is on; anything else gives a JAX array.
+    It works under ``jit``, ``vmap`` and ``grad``; an entry's gradient is shared between the two copies of its link. A
+    float64 NumPy matrix keeps its precision, and so comes back as NumPy unless JAX's float64 is on.
 
     Example:
         >>> transitive_closure(jnp.array([[1, 0.75, 0.25], [0.75, 1, 0.5], [0.25, 0.5, 1]]))[0].tolist()
@@ -147,7 +145,7 @@ def transitive_closure(similarity: Float[ArrayLike, "n n"]) -> Any:
         with jax.enable_x64(True):
             closure = transitive_closure(matrix)
         return closure if isinstance(closure, jax.core.Tracer) else np.asarray(closure)
-    closure, sound = _closure(_aligned(matrix, dtype) if isinstance(matrix, np.ndarray) else matrix.astype(dtype))
+    closure, sound = _closure(tricks.aligned(matrix, dtype) if isinstance(matrix, np.ndarray) else matrix.astype(dtype))
     if not isinstance(sound, jax.core.Tracer) and not sound:
         if not np.isfinite(matrix).all():
             raise InputError("the similarity has entries that are NaN or infinite")

@@ -1,0 +1,260 @@
+"""Compiler and allocator tricks. Each gives the result of the plain version that it names, only sooner on a CPU.
+
+The tests compare every pair in `PLAIN`, and ``experiments/speed.py --task tricks`` measures what each trick gains.
+Call them as ``tricks.name(...)``, so that the measurement can put the plain version in its place.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike, DTypeLike
+from jaxtyping import Array, Bool, Float, PyTree
+
+F = TypeVar("F", bound=Callable[..., object])
+
+PLAIN: dict[str, Callable[..., PyTree]] = {}
+# Arrays up to this size are not worth sharing out over threads.
+SMALL = 2**16
+
+
+def _instead_of(plain: Callable[..., PyTree]) -> Callable[[F], F]:
+    def enter(trick: F) -> F:
+        PLAIN[trick.__name__] = plain
+        return trick
+
+    return enter
+
+
+@_instead_of(jnp.concatenate)
+def stacked(blocks: list[Array]) -> Array:
+    """A CPU concatenates on one thread, so large blocks are padded and added."""
+    if blocks[0].size <= SMALL:
+        return jnp.concatenate(blocks)
+    rows, rest = len(blocks[0]), [(0, 0)] * (blocks[0].ndim - 1)
+    padded = [jnp.pad(block, [(i * rows, (len(blocks) - 1 - i) * rows), *rest]) for i, block in enumerate(blocks)]
+    return reduce(jnp.add, padded)
+
+
+@_instead_of(jax.nn.relu)
+@jax.custom_jvp
+def relu(x: Array) -> Array:
+    """ReLU as a selection: one instruction on a CPU, where a maximum that minds NaN is several. NaN still passes."""
+    return jnp.where(x < 0, 0, x)
+
+
+relu.defjvps(lambda tangent, y, x: jnp.where(x > 0, tangent, 0))
+
+
+@_instead_of(lambda x: x)
+@jax.custom_vjp
+def stored(x: Array) -> Array:
+    """``x``, worked out once, and likewise its gradient.
+
+    XLA repeats cheap arithmetic in every consumer, however much memory that reads, and on a CPU it drops optimisation
+    barriers before it fuses. It does not repeat a division, so this divides by a 1 that it cannot see through.
+    """
+    return x / jnp.where(jnp.isnan(x), x, 1)
+
+
+stored.defvjp(lambda x: (stored(x), None), lambda _, g: (stored(g),))
+
+
+@_instead_of(lambda rate, gradient: rate)
+def after(rate: ArrayLike, gradient: PyTree) -> ArrayLike:
+    """The learning rate, made to wait for the whole gradient.
+
+    XLA can then overwrite the weights in place, where it would copy them for the rest of the backward pass to read.
+    """
+    return rate + sum(0 * leaf.ravel()[0] for leaf in jax.tree.leaves(gradient))
+
+
+def _pairs(x: Array, channels: int) -> Array:
+    return x.reshape(-1, 2, channels, *x.shape[1:])
+
+
+@_instead_of(lambda x, channels: _pairs(x, channels).max(1).reshape(-1, *x.shape[1:]))
+@partial(jax.custom_vjp, nondiff_argnums=(1,))
+def max_pool(x: Float[Array, "rows n *batch"], channels: int) -> Float[Array, "half_rows n *batch"]:
+    """Max pooling by 2 of a folded signal (see `jfault.nets.layers`), whose even number of phases it halves."""
+    pairs = _pairs(x, channels)
+    return jnp.where(pairs[:, 0] >= pairs[:, 1], pairs[:, 0], pairs[:, 1]).reshape(-1, *x.shape[1:])
+
+
+def _max_pool_backward(channels: int, x: Array, g: Array) -> tuple[Array]:
+    """The gradient goes to the first of equal values. Made of broadcasts alone, this fuses into one vectorised pass."""
+    pairs = _pairs(x, channels)
+    won = (pairs[:, :1] >= pairs[:, 1:]) == (jax.lax.broadcasted_iota(jnp.int32, pairs.shape, 1) == 0)
+    return (jnp.where(won, g.reshape(pairs[:, :1].shape), 0).reshape(x.shape),)
+
+
+max_pool.defvjp(lambda x, channels: (max_pool(x, channels), x), _max_pool_backward)
+
+
+def _plain_norm_elu(x: Array, mean: Array, var: Array, scale: Array, bias: Array, own: Array) -> Array:
+    # These terms are 0, but have the gradients of the rows' own mean and variance.
+    shift, growth = (own * (moment - jax.lax.stop_gradient(moment)) for moment in (x.mean(1), x.var(1)))
+    return jax.nn.elu((x - (mean + shift)[:, None]) * (scale * jax.lax.rsqrt(var + growth))[:, None] + bias[:, None])
+
+
+@_instead_of(_plain_norm_elu)
+@jax.custom_vjp
+def norm_elu(x: Float[Array, "channels n"], mean: Array, var: Array, scale: Array, bias: Array, own: Array) -> Array:
+    """Batch normalisation and ELU. ``own`` is 1 if ``mean`` and ``var`` are those of the rows of ``x``, or else 0.
+
+    The written gradient takes half as many passes as autodiff's, and XLA vectorises ``exp`` but not ``expm1``.
+    """
+    y = (x - mean[:, None]) * (scale * jax.lax.rsqrt(var))[:, None] + bias[:, None]
+    return jnp.where(y > 0, y, jnp.exp(jnp.minimum(y, 0)) - 1)
+
+
+def _norm_elu_backward(saved: tuple[Array, ...], g: Array) -> tuple[Array | None, ...]:
+    y, x, mean, var, scale, _, own = saved
+    g, inverse_spread = g * (jnp.minimum(y, 0) + 1), jax.lax.rsqrt(var)
+    for_bias = g.sum(1)
+    for_scale = ((g * x).sum(1) - mean * for_bias) * inverse_spread
+    slope, level = own * for_scale * inverse_spread / x.shape[1], own * for_bias / x.shape[1]
+    for_x = (scale * inverse_spread)[:, None] * (g - level[:, None] - (x - mean[:, None]) * slope[:, None])
+    return for_x, None, None, for_scale, for_bias, None
+
+
+norm_elu.defvjp(lambda *inputs: ((y := norm_elu(*inputs)), (y, *inputs)), _norm_elu_backward)
+
+
+def _with_gradient(function: F, backward: Callable[..., PyTree]) -> F:
+    """``function`` with the gradient ``backward(inputs, output, cotangent)``, which can be differentiated again."""
+    fast = jax.custom_vjp(function)
+    fast.defvjp(lambda *inputs: ((y := function(*inputs)), (inputs, y)), lambda saved, g: backward(*saved, g))
+    return fast  # type: ignore[return-value]
+
+
+def in_both_modes(function: Callable[..., Array]) -> Callable[..., Array]:
+    """A scalar function that uses the written gradients below, made to work under ``jvp`` and ``hessian`` too."""
+    both = jax.custom_jvp(function)
+
+    @both.defjvp
+    def along(inputs: tuple[PyTree, ...], tangents: tuple[PyTree, ...]) -> tuple[Array, Array]:
+        value, gradients = jax.value_and_grad(lambda inputs: function(*inputs))(inputs)
+        return value, sum(jax.tree.leaves(jax.tree.map(lambda g, t: (g * t).sum(), gradients, tangents)))
+
+    return both
+
+
+def _summed_squares(pieces: Iterable[Array], axis: int) -> Array:
+    """The selection changes nothing. It keeps the sum in one fused loop, where a CPU would copy each operand out."""
+    total = reduce(jnp.add, [piece**2 for piece in pieces])
+    return jnp.where(total < 0, 0, total).sum(axis)
+
+
+def _ring_backward(inputs: tuple[Array], squares: Array, g: Array) -> tuple[Array]:
+    sides = jnp.eye(4, dtype=g.dtype) - jnp.roll(jnp.eye(4, dtype=g.dtype), 1, axis=0)
+    pulls = (2 * sides[:, None, :, None] * sides[None, :, :, None] * g).sum(2)
+    return (reduce(jnp.add, [pulls[j] * inputs[0][:, j : j + 1] for j in range(4)]),)
+
+
+@_instead_of(lambda ring: ((ring - jnp.roll(ring, -1, 1)) ** 2).sum(0))
+@partial(_with_gradient, backward=_ring_backward)
+def ring_squares(ring: Float[Array, "features 4 pairs"]) -> Float[Array, "4 pairs"]:
+    """Squared distances from each of four sets of examples to the next. Autodiff would pad and add eight rings."""
+    halves = ring.reshape(math.gcd(len(ring), 2), -1, 2, 2, ring.shape[2])
+    within = _summed_squares((half[:, :, 0] - half[:, :, 1] for half in halves), 0)
+    across = _summed_squares((half[:, 0] - half[:, 1, ::-1] for half in halves), 0)
+    return jnp.stack([within[0], across[1], within[1], across[0]])
+
+
+def _row_backward(inputs: tuple[Array, Array], squares: Array, g: Array) -> tuple[Array, Array]:
+    x, y = inputs
+    within, across = 2 * g[::2, :, None, None], 2 * jnp.stack([g[3], g[1]], axis=1)[:, :, None]
+    for_x = within[0] * (x - x[:, ::-1]) + across * (x - y[:, ::-1])
+    return for_x, within[1] * (y - y[:, ::-1]) + across[:, ::-1] * (y - x[:, ::-1])
+
+
+@_instead_of(lambda x, y: PLAIN["ring_squares"](jnp.concatenate([x, y], 1).T))
+@partial(_with_gradient, backward=_row_backward)
+def row_squares(x: Float[Array, "pairs 2 d"], y: Float[Array, "pairs 2 d"]) -> Float[Array, "4 pairs"]:
+    """`ring_squares` for examples that are rows of two arrays, which it would be slow to join and transpose."""
+    first, pieces = (jnp.arange(2) == 0)[:, None], math.gcd(x.shape[2], 8)
+
+    def differences(a: Array, b: Array) -> Array:
+        within = jnp.where(first, a - a[:, ::-1], b - b[:, ::-1])
+        return jnp.where(first[:, None], (a - b[:, ::-1])[:, None], within[:, None])
+
+    squares = _summed_squares(map(differences, jnp.split(x, pieces, 2), jnp.split(y, pieces, 2)), -1)
+    return jnp.stack([squares[:, 1, 0], squares[:, 0, 1], squares[:, 1, 1], squares[:, 0, 0]])
+
+
+def _gram_squares(z: Array) -> Array:
+    gram = jnp.matmul(z, z.T, precision="highest")
+    norms = jnp.diagonal(gram)[:, None] + jnp.diagonal(gram)
+    squares = norms - 2 * gram
+    return jnp.where(squares > 4 * jnp.finfo(z.dtype).eps * norms, squares, 0)
+
+
+def _pair_backward(inputs: tuple[Array], squares: Array, g: Array) -> tuple[Array]:
+    g = jnp.where(squares > 0, 4 * g, 0)
+    return (g.sum(1, keepdims=True) * inputs[0] - jnp.matmul(g, inputs[0], precision="highest"),)
+
+
+@_instead_of(_gram_squares)
+@partial(_with_gradient, backward=_pair_backward)
+def pair_squares(z: Float[Array, "n d"]) -> Float[Array, "n n"]:
+    """All squared distances, with 0 for any within rounding of it, for use in a sum with symmetric weights.
+
+    The gradient of such a sum is one matrix product, where autodiff would make two.
+    """
+    return _gram_squares(z)
+
+
+def _sorted_middle(values: Array, where: Array) -> Array:
+    count = where.sum(dtype=jnp.int32)
+    return jnp.where(where, values, jnp.inf).ravel().sort()[jnp.stack([(count - 1) // 2, count // 2])]
+
+
+@_instead_of(_sorted_middle)
+def middle_values(values: Float[Array, "rows columns"], where: Bool[Array, "rows columns"]) -> Float[Array, " 2"]:
+    """The two middle ones of the non-negative ``values[where]``; the same one twice if their count is odd.
+
+    Such floats order as their bits do, so a bisection on the bits finds them exactly, and far sooner than a sort.
+    """
+    whole = jnp.int64 if values.dtype == jnp.float64 else jnp.int32
+    values = jnp.abs(values)
+    span = jnp.stack([jnp.where(where, values, jnp.inf).min(), jnp.where(where, values, 0).max()])
+    values = jnp.where(where, values, jnp.inf)
+
+    def count(chosen: Array) -> Array:
+        return chosen.astype(jnp.float32).sum(1).astype(whole).sum()
+
+    def halve(bits: Array) -> Array:
+        middle = bits[0] + (bits[1] - bits[0]) // 2
+        enough = count(values <= jax.lax.bitcast_convert_type(middle, values.dtype)) > (total - 1) // 2
+        return jnp.where(enough, bits.at[1].set(middle), bits.at[0].set(middle + 1))
+
+    total = count(where)
+    bits = jax.lax.while_loop(lambda bits: bits[0] < bits[1], halve, jax.lax.bitcast_convert_type(span, whole))
+    lower = jax.lax.bitcast_convert_type(bits[1], values.dtype)
+    upper = jnp.where(count(values <= lower) > total // 2, lower, jnp.where(values > lower, values, jnp.inf).min())
+    return jnp.stack([lower, upper])
+
+
+@_instead_of(np.asarray)
+def aligned(x: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """``x`` on a boundary of 64 bytes, which JAX uses in place. Its own copy is several times slower than NumPy's."""
+    if x.dtype == dtype and x.flags.c_contiguous and x.ctypes.data % 64 == 0:
+        return x
+    size = x.size * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    copy = memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(x.shape)
+    copy[...] = x
+    return copy
+
+
+@_instead_of(lambda: None)
+def keep_freed_memory() -> None:
+    """Free one large block. glibc then keeps that much freed memory, and need not ask the kernel for each file."""
+    np.empty(30_000_000, np.uint8)
