@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+import matrices
 import numpy as np
 from matplotlib.figure import Figure
 
+from jfault import Evaluation
 from jfault.report import plots
 
 
@@ -41,7 +42,7 @@ def frozen_depths(accuracy: np.ndarray, chosen: int) -> Figure:
     return figure
 
 
-def confusion(truth: Any, predicted: Any, classes: Sequence[str], title: str) -> Figure:
+def confusion(score: Evaluation, title: str) -> Figure:
     figure, (axes,) = plots.panels(1, size=(7, 6.4))
-    plots.confusion(axes, truth, predicted, classes, title)
+    matrices.confusion(axes, score, title)
     return figure

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from jfault import Recording
+from jfault import Recording, Training, prepare
 from jfault.data.recording import NORMAL
 from jfault.datasets import tep
+from jfault.examples import domain
 from jfault.frontends.rows import Rows
 from jfault.frontends.tables import normal_parts
-from jfault.methods import bncnn
-from jfault.methods.base import UNLABELLED, Domain, Plan, Request, domain
+from jfault.methods.base import UNLABELLED, Domain
 
 # The paper leaves out the three faults that hardly show in the data.
 FAULTS = tuple(fault for fault in range(1, 21) if fault not in (3, 9, 15))
@@ -26,7 +27,7 @@ def _rows(recording: Recording, rows: np.ndarray) -> Recording:
     return recording.replace(samples=recording.samples[tep.ONSET + rows], onset=None)
 
 
-def paper(target_file: Path, faults: Sequence[int], seed: int) -> tuple[Plan, Domain, Domain]:
+def paper(target_file: Path, faults: Sequence[int], seed: int) -> tuple[Training, Domain, Domain]:
     """The paper's protocol: faulty rows only, all drawn at random from one run. Also the two domains' test rows."""
     rng = np.random.default_rng(seed)
 
@@ -37,9 +38,9 @@ def paper(target_file: Path, faults: Sequence[int], seed: int) -> tuple[Plan, Do
 
     source, source_test = split(tep.mode(3, faults, [0]), 10 * FEW, 0.8)
     target, test = split(tep.read_runs(target_file, faults, [seed % RUNS]), 2 * FEW, 0.5)
-    plan = bncnn.plan(Request(source, target, "paper"))
-    classes = plan.problem.classes
-    return plan, domain(Rows().fit(source, target), source_test, classes), domain(plan.front_end, test, classes)
+    training = prepare("bncnn", source, target, recipe="paper")
+    classes = training.problem.classes
+    return training, domain(Rows().fit(source, target), source_test, classes), domain(training.front_end, test, classes)
 
 
 class OtherRuns:
@@ -51,26 +52,26 @@ class OtherRuns:
         self.others = tep.read_runs(target_file, [0, *faults], [other for other in range(RUNS) if other != run])
 
     @cached_property
-    def unlabelled(self) -> Plan:
-        """The plan when the target is only its normal operation: the normal run, and the rows before each onset."""
+    def unlabelled(self) -> Training:
+        """The training when the target is only its normal operation: the normal run, and the rows before each onset."""
         healthy = [r.replace(label=NORMAL, onset=None) for r in normal_parts(self.train)]
-        return bncnn.plan(Request(self.source, healthy))
+        return prepare("bncnn", self.source, healthy, settings={"relabel_steps": 0})
 
     @cached_property
     def test(self) -> Domain:
         return domain(self.unlabelled.front_end, self.others, self.unlabelled.problem.classes)
 
-    def plan(self, task: str, seed: int) -> Plan:
+    def training(self, task: str, seed: int) -> Training:
         """Normal operation and the task's labelled rows, each with its own past. The run's other rows are left out."""
-        plan, rng = self.unlabelled, np.random.default_rng(seed)
+        training, rng = self.unlabelled, np.random.default_rng(seed)
         kind, count = task.split("/")
-        whole = domain(plan.front_end, self.train, plan.problem.classes)
+        whole = domain(training.front_end, self.train, training.problem.classes)
         chosen = [np.flatnonzero(whole.y == 0)]
-        for label in range(1, len(plan.problem.classes)):
+        for label in range(1, len(training.problem.classes)):
             rows = np.flatnonzero(whole.y == label)
             chosen.append((rows if kind == "first-rows" else rng.permutation(rows))[: int(count)])
         rows = np.concatenate(chosen)
         # Empty, unlabelled rows give every task one shape, and so one compilation.
         spare = (0, (FEW - int(count)) * (len(chosen) - 1))
         x, y = np.pad(whole.x[rows], (spare, (0, 0), (0, 0))), np.pad(whole.y[rows], spare, constant_values=UNLABELLED)
-        return plan._replace(problem=plan.problem.replace(target=Domain(x, y, np.zeros_like(y))))
+        return replace(training, problem=training.problem.replace(target=Domain(x, y, np.zeros_like(y))))

@@ -19,49 +19,69 @@ import argparse
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import bncnn_figures
 import bncnn_scores
 import bncnn_tasks
 import common
-import jax
 import numpy as np
+from baselines.classical import Classical
+from results import Results
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.svm import SVC
 
 import jfault
+from jfault import Domain, Evaluation, Model, Recipe, Training
 from jfault.datasets import tep
-from jfault.methods import bncnn
-from jfault.methods.base import Domain, Plan
-from jfault.methods.bncnn import baselines
-from jfault.methods.bncnn.recipes import source_only, target_only
-from jfault.nets.bncnn import LAYERS
+from jfault.methods.finetune import FineTune
+from jfault.nets.bncnn import BNCNN, RNN
 from jfault.ops.sample_transfer import DISTANCES
-from jfault.report.results import Results
-from jfault.training.sweep import sweep, train
 
 TASKS = ("paper", "study/distance", "study/frozen", "other-run/34", "other-run/5", "other-run/0", "first-rows/34")
 ABLATIONS = ("model-transfer", "sample-transfer", "target-only", "source-only")
 PAPER_METHODS = ("bncnn", *ABLATIONS, "cnn", "rnn", "svm", "forest")
 TUNED_METHODS = ("bncnn-tuned", *ABLATIONS, "extra-trees")
-PUBLISHED = {"bncnn": 0.804, "cnn": 0.662, "rnn": 0.608, "svm": 0.697, "forest": 0.692}
-PUBLISHED_DISTANCES = {"kl/34": 0.804, "euclidean/34": 0.788, "manhattan/34": 0.795, "chebyshev/34": 0.780}
-PUBLISHED_DISTANCES |= {"cosine/34": 0.782, "kl/68": 0.788}
+CLASSICAL = {
+    "svm": Classical(lambda seed: SVC(C=10)),
+    "forest": Classical(lambda seed: RandomForestClassifier(200, random_state=seed)),
+    "extra-trees": Classical(lambda seed: ExtraTreesClassifier(100, random_state=seed, n_jobs=-1)),
+}
+PLAIN_NETWORKS = {"cnn": partial(BNCNN, batch_norm=False), "rnn": RNN}
+LAYERS = 12
 # Neighbouring rows are nearly alike, so the trees lose nothing by skipping some of the plentiful ones.
 TREE_STRIDE = 3
 
 
-def variant(plan: Plan, method: str) -> Plan:
+def variant(training: Training, name: str) -> Training:
     """``model-transfer`` fine-tunes on the target's rows alone, and ``sample-transfer`` does not pretrain."""
-    config = plan.config
-    if method == "model-transfer":
-        return plan._replace(config=config.replace(transferred=0))
-    if method == "sample-transfer":
-        steps = config.pretrain_steps + config.tune_steps
-        return plan._replace(config=config.replace(pretrain_steps=0, tune_steps=steps, frozen=0))
-    change = {"target-only": target_only, "source-only": source_only, "cnn": baselines.cnn, "rnn": baselines.rnn}
-    return change[method](plan) if method in change else plan
+    method, problem = cast(FineTune, training.recipe.method), training.problem
+    source, target = problem.source, problem.target
+    if name in CLASSICAL:
+        thinned = target.take((target.y > 0) | (np.arange(len(target.y)) % TREE_STRIDE == 0))
+        both = problem.replace(source=source.take(slice(None, None, TREE_STRIDE)), target=thinned)
+        return Training(
+            Recipe(name, CLASSICAL[name]), both if name == "extra-trees" else problem.replace(source=source.emptied())
+        )
+    if name == "model-transfer":
+        method = method.replace(transferred=0)
+    elif name == "sample-transfer":
+        method = method.replace(pretrain_steps=0, tune_steps=method.pretrain_steps + method.tune_steps, frozen=0)
+    elif name == "source-only":
+        method, problem = method.source_only(problem)
+    elif name in ("target-only", *PLAIN_NETWORKS):
+        method, problem = method.replace(net=PLAIN_NETWORKS.get(name, method.net), frozen=0).target_only(problem)
+    else:
+        return training
+    return training.with_method(method, problem, name)
+
+
+def forced(model: Model, test: Domain) -> Evaluation:
+    """The score of each row's most probable class, as in the paper."""
+    return Evaluation.of_numbers(test.y, model.predict(test.x).probabilities.argmax(1), model.classes)
 
 
 class Experiment:
@@ -74,13 +94,13 @@ class Experiment:
         self.other_runs = cache(lambda run: bncnn_tasks.OtherRuns(args.target, self.faults, run))
         self.pretrained, self.from_source = cache(self._pretrained), cache(self._from_source)
 
-    def shortened(self, config: bncnn.Config) -> bncnn.Config:
-        steps = {name: getattr(config, name) for name in ("pretrain_steps", "tune_steps")}
-        return config.replace(**{name: min(count, self.args.steps or count) for name, count in steps.items()})
+    def shortened(self, training: Training) -> Training:
+        method = training.recipe.method
+        steps = {name: getattr(method, name) for name in ("pretrain_steps", "tune_steps") if hasattr(method, name)}
+        return replace(training, recipe=training.recipe(**{k: min(n, self.args.steps or n) for k, n in steps.items()}))
 
-    def model(self, plan: Plan, seed: int) -> jfault.Model:
-        state = train(bncnn.STAGES, self.shortened(plan.config), plan.problem, seed)
-        return jfault.Model("bncnn", plan.front_end, state, plan.problem.classes)
+    def model(self, training: Training, seed: int) -> Model:
+        return self.shortened(training).run(seed)
 
     def add(self, task: str, method: str, scores: Sequence[dict[str, float]], **more: Any) -> dict[str, Any]:
         print(f"{task}: {method}", file=sys.stderr)
@@ -91,32 +111,27 @@ class Experiment:
     def _pretrained(self, seed: int) -> jfault.Model:
         """The paper's network, pretrained on the source, written to a checkpoint and read back."""
         folder = self.args.out / f"pretrained-{seed}"
-        self.model(source_only(self.paper_task(seed)[0]), seed).save(folder, overwrite=True)
+        self.model(variant(self.paper_task(seed)[0], "source-only"), seed).save(folder, overwrite=True)
         return jfault.load(folder)
 
-    def fine_tuning(self, seed: int, **settings: Any) -> Plan:
-        plan = self.paper_task(seed)[0]
-        config = plan.config.replace(pretrain_steps=0, **settings)
-        return plan._replace(config=config, problem=plan.problem.replace(init=self.pretrained(seed).state))
+    def fine_tuning(self, seed: int, **settings: object) -> Training:
+        training = self.paper_task(seed)[0]
+        problem = training.problem.replace(init=self.pretrained(seed).state)
+        return replace(training, recipe=training.recipe(pretrain_steps=0, **settings), problem=problem)
 
-    def paper_scores(self, method: str, seed: int, **settings: Any) -> dict[str, float]:
-        plan, source_test, test = self.paper_task(seed)
-        if method in ("svm", "forest"):
-            predicted = baselines.classical(method, plan.problem.target, seed=seed).predict(test.x)
-            return bncnn_scores.classification(test.y, predicted)
+    def paper_scores(self, method: str, seed: int, **settings: object) -> dict[str, float]:
+        training, source_test, test = self.paper_task(seed)
         if method in ("bncnn", "model-transfer"):
-            plan = self.fine_tuning(seed, **settings)
-        model = self.pretrained(seed) if method == "source-only" else self.model(variant(plan, method), seed)
-        scores = bncnn_scores.classification(test.y, model.predict(test.x).probabilities.argmax(1))
-        if method == "source-only":
-            scores["source_accuracy"] = (model.predict(source_test.x).probabilities.argmax(1) == source_test.y).mean()
-        return scores
+            training = self.fine_tuning(seed, **settings)
+        model = self.pretrained(seed) if method == "source-only" else self.model(variant(training, method), seed)
+        scores = bncnn_scores.classification(forced(model, test))
+        return scores | ({"source_accuracy": forced(model, source_test).accuracy} if method == "source-only" else {})
 
     def paper(self, methods: Sequence[str]) -> None:
         table = {}
         for method in methods:
             scores = [self.paper_scores(method, seed) for seed in self.seeds]
-            table[method] = self.add("paper", method, scores, published=PUBLISHED.get(method))
+            table[method] = self.add("paper", method, scores, recipe=variant(self.paper_task(0)[0], method).recipe.name)
         figures = {name: {m: table[m][name] for m in table} for name in ("accuracy", "precision", "recall", "f1")}
         self.results.plot(bncnn_figures.bars(figures, "The paper's protocol"), "paper")
 
@@ -126,64 +141,43 @@ class Experiment:
             for count in (34, 68):
                 name = f"{distance}/{count}"
                 scores = [self.paper_scores("bncnn", seed, distance=distance, transferred=count) for seed in self.seeds]
-                row = self.add("study/distance", name, scores, published=PUBLISHED_DISTANCES.get(name))
+                row = self.add("study/distance", name, scores, recipe="bncnn")
                 table[distance][f"{count} rows"] = row["accuracy"]
         self.results.plot(bncnn_figures.bars(table, "Sample transfer: accuracy"), "study-distance")
 
     def frozen(self) -> None:
         depths, accuracy, own = range(LAYERS + 1), [], []
         for seed in self.seeds:
-            plan, test = self.fine_tuning(seed), self.paper_task(seed)[2]
-            config, grid = self.shortened(plan.config), {"frozen": depths}
-            states = sweep(bncnn.STAGES, config, plan.problem, seeds=[seed], grid=grid, chunk=len(depths)).results
-            hits, scores = _judge(states, config, plan.problem, test)
-            accuracy.append(np.asarray(hits))
-            own.append(np.asarray(scores))
+            training, test = self.shortened(self.fine_tuning(seed)), self.paper_task(seed)[2]
+            sweep = training.sweep(grid={"frozen": depths}, seeds=[seed], chunk=len(depths))
+            accuracy.append([forced(sweep[depth], test).accuracy for depth in depths])
+            own.append(sweep.scores)
         chosen = int(np.mean(own, 0).argmax())
         for depth in depths:
             scores = [{"accuracy": float(seed[depth])} for seed in accuracy]
-            self.add("study/frozen", f"frozen/{depth}", scores, chosen_without_test_labels=depth == chosen)
+            self.add(
+                "study/frozen", f"frozen/{depth}", scores, recipe="bncnn", chosen_without_test_labels=depth == chosen
+            )
         self.results.plot(bncnn_figures.frozen_depths(np.transpose(accuracy), chosen), "study-frozen")
 
-    def _from_source(self, seed: int) -> jfault.Model:
-        return self.model(source_only(self.other_runs(seed % bncnn_tasks.RUNS).unlabelled), seed)
-
-    def tuned_predictions(self, task: str, method: str, seed: int) -> tuple[Domain, np.ndarray, np.ndarray]:
-        runs = self.other_runs(seed % bncnn_tasks.RUNS)
-        plan, test = runs.plan(task, seed), runs.test
-        if method == "extra-trees":
-            source, target = plan.problem.source, plan.problem.target
-            source = jax.tree.map(lambda a: a[::TREE_STRIDE], source)
-            target = jax.tree.map(lambda a: a[(target.y > 0) | (np.arange(len(a)) % TREE_STRIDE == 0)], target)
-            probabilities = baselines.classical(method, source, target, seed=seed).predict_proba(test.x)
-            return test, probabilities, np.zeros(len(test.y), bool)
-        model = self.from_source(seed) if method == "source-only" else self.model(variant(plan, method), seed)
-        probabilities, novelty = model.predict(test.x)
-        return test, probabilities, novelty > 1
+    def _from_source(self, seed: int) -> Model:
+        return self.model(variant(self.other_runs(seed % bncnn_tasks.RUNS).unlabelled, "source-only"), seed)
 
     def tuned(self, task: str, methods: Sequence[str]) -> None:
         for method in methods:
             if task.endswith("/0") and method in ("model-transfer", "sample-transfer", "target-only"):
                 continue  # These show what is made of labelled faults on the target, and there are none.
-            predictions = [self.tuned_predictions(task, method, seed) for seed in self.seeds]
-            self.add(task, method, [bncnn_scores.monitoring(*seed) for seed in predictions])
+            scores, confusion = [], Evaluation({})
+            for seed in self.seeds:
+                runs = self.other_runs(seed % bncnn_tasks.RUNS)
+                training = variant(runs.training(task, seed), method)
+                model = self.from_source(seed) if method == "source-only" else self.model(training, seed)
+                prediction = model.predict(runs.test.x)
+                scores.append(bncnn_scores.monitoring(runs.test, prediction, model.classes))
+                confusion += bncnn_scores.among_faults(runs.test, prediction, model.classes)
+            self.add(task, method, scores, recipe=model.recipe_name)
             if method == "bncnn-tuned":
-                truth = np.concatenate([test.y for test, _, _ in predictions])
-                chosen = np.concatenate([bncnn_scores.which_fault(p) for _, p, _ in predictions])
-                names = [tep.label(fault) for fault in self.faults]
-                figure = bncnn_figures.confusion(truth[truth > 0] - 1, chosen[truth > 0] - 1, names, task)
-                self.results.plot(figure, f"{task}-confusion")
-
-
-@jax.jit
-def _judge(states: Any, config: bncnn.Config, problem: Any, test: Domain) -> Any:
-    """Each state's test accuracy, and its score without the test."""
-
-    def one(state: Any) -> Any:
-        hits = state.predict(test.x).probabilities.argmax(1) == test.y
-        return hits.mean(dtype=np.float32), bncnn.score(state, config, problem)
-
-    return jax.lax.map(one, states)
+                self.results.plot(bncnn_figures.confusion(confusion, task), f"{task}-confusion")
 
 
 def experiment(args: argparse.Namespace, results: Results) -> None:
@@ -201,7 +195,7 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
             compared[row["task"]][row["method"]] = row["accuracy"]
     if compared:
         results.plot(bncnn_figures.bars(compared, "Balanced accuracy on other runs"), "other-runs")
-    columns = ("accuracy", "published", "precision", "recall", "f1", "verdict_accuracy", "detection_rate")
+    columns = ("accuracy", "precision", "recall", "f1", "verdict_accuracy", "detection_rate")
     results.show((*columns, "false_alarm_rate", "delay"), delay=lambda rows: f"{np.mean(rows):.1f} rows")
 
 

@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from results import Results
 
-from jfault.data.recording import NORMAL, UNKNOWN, Recording
-from jfault.report.results import Results
+from jfault import Evaluation
+from jfault.data import splits
+from jfault.data.recording import NORMAL, Recording
 
 CLIP_SECONDS = 2.0
 RACE = (NORMAL, "inner", "outer")
 FRACTIONS = ("accuracy", "race_accuracy", "false_alarms")
 
-Score = dict[str, Any]
-
 
 def clips(recordings: Sequence[Recording]) -> list[Recording]:
     """Consecutive whole clips. Each keeps the name of its recording."""
-    cut = []
-    for recording in recordings:
-        length = round(CLIP_SECONDS * recording.need("rate"))
-        cut += [recording.cut(start, start + length) for start in range(0, len(recording) - length + 1, length)]
-    return cut
+    return [clip for recording in recordings for clip in splits.clips(recording, CLIP_SECONDS)]
 
 
 def with_noise(recording: Recording, ratio_db: float, rng: np.random.Generator) -> Recording:
@@ -33,29 +28,21 @@ def with_noise(recording: Recording, ratio_db: float, rng: np.random.Generator) 
     return recording.replace(samples=x + x.std() * 10 ** (-ratio_db / 20) * rng.standard_normal(len(x)), channels=())
 
 
-def score(tested: Sequence[Recording], verdict: Callable[[Recording], str]) -> Score:
-    """The three fractions for one seed, with ``counts[label][verdict]``."""
-    counts: dict[str, Counter[str]] = {}
-    for clip in tested:
-        counts.setdefault(str(clip.label), Counter())[verdict(clip)] += 1
-    recall = {label: given[label] / given.total() for label, given in counts.items()}
-    healthy = counts.get(NORMAL, Counter())
-    return {
-        "accuracy": float(np.mean(list(recall.values()))),
-        "race_accuracy": float(np.mean([recall[label] for label in RACE if label in recall])),
-        "false_alarms": (healthy.total() - healthy[NORMAL] - healthy[UNKNOWN]) / max(healthy.total(), 1),
-        "counts": counts,
-    }
+def score(tested: Sequence[Recording], verdict: Callable[[Recording], str]) -> Evaluation:
+    """Each clip's verdict against its label."""
+    return Evaluation.of(((str(clip.label), verdict(clip)) for clip in tested), "clips")
 
 
-def figures(scores: Sequence[Score]) -> dict[str, Any]:
+def figures(scores: Sequence[Evaluation]) -> dict[str, Any]:
     """What `Results.add` takes: each fraction as a list over the seeds, and the counts summed over them."""
-    counts: dict[str, Counter[str]] = {}
-    for one in scores:
-        for label, given in one["counts"].items():
-            counts.setdefault(label, Counter()).update(given)
-    recall = {label: (given[label], given.total()) for label, given in sorted(counts.items())}
-    return {name: [one[name] for one in scores] for name in FRACTIONS} | {"recall": recall, "counts": counts}
+    total = sum(scores, Evaluation({}))
+    return {
+        "accuracy": [one.balanced_accuracy for one in scores],
+        "race_accuracy": [one.only(RACE).balanced_accuracy for one in scores],
+        "false_alarms": [one.false_alarms or 0.0 for one in scores],
+        "recall": {label: (total.right[label], count) for label, count in total.counts.items()},
+        "counts": total.confusion,
+    }
 
 
 def show(results: Results) -> None:

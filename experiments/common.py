@@ -7,8 +7,9 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from results import Results
+
 from jfault.errors import JfaultError
-from jfault.report.results import Results
 from jfault.training.cache import keep_compilations
 
 

@@ -1,7 +1,7 @@
 """Diagnosis on machines that the model has never seen, scored on 2-second clips.
 
 Tasks:
-  rig/<rig>        each method on one rig; five-shot and nearest-neighbour give a figure for each draw of labels
+  rig/<rig>        each method on one rig; five-shot and the two nearest-* give a figure for each draw of labels
   baseline/<rig>   the pretrained model with one healthy recording as the baseline for all the others
   noise/<rig>      the score against added white noise, with a plot and the detection limit
   pair/<a>-<b>     ftnn, ftnn-tuned and source-only, from the labels of rig a to the unlabelled rig b
@@ -24,14 +24,15 @@ import common
 import five_shot
 import numpy as np
 import pair_tasks
-from clip_scores import RACE, Score, clips, figures, score, with_noise
+from baselines import envelope_rule
+from clip_scores import RACE, clips, figures, score, with_noise
+from results import Results
 
+from jfault import Evaluation
 from jfault.data.recording import NORMAL, Recording
 from jfault.datasets import rigs
-from jfault.methods import envelope_rule
-from jfault.model.model import load
+from jfault.model import load
 from jfault.report.plots import panels
-from jfault.report.results import Results
 
 RATIOS_DB = (10, 5, 0, -5, -10)
 # The detection limit is the lowest signal-to-noise ratio at which the mean race score still reaches this.
@@ -55,18 +56,18 @@ def baseline_task(rig: str, method: str, args: argparse.Namespace, results: Resu
     """Each healthy recording in turn is the baseline for the clips of all other recordings, at a random gain."""
     recordings = _rig(rig, args.simulated)
 
-    def one(healthy: Recording, seed: int) -> Score:
+    def one(healthy: Recording, seed: int) -> Evaluation:
         rng = np.random.default_rng(seed)
         others = clips([r for r in recordings if r is not healthy])
         scaled = [clip.replace(samples=clip.samples * 10 ** rng.uniform(-1, 1)) for clip in others]
         return score(scaled, lambda clip: _pretrained().diagnose(clip, baseline=[healthy]).verdict)
 
-    seeds = [figures([one(r, seed) for r in recordings if r.label == NORMAL]) for seed in range(args.seeds)]
-    row = figures([seed | {name: float(np.mean(seed[name])) for name in clip_scores.FRACTIONS} for seed in seeds])
-    faulty = [given for label, given in row["counts"].items() if label != NORMAL]
-    missed = sum(given[NORMAL] for given in faulty) / sum(given.total() for given in faulty)
-    passed, healthy = row["recall"].get(NORMAL, (0, 1))
-    results.add(f"baseline/{rig}", method, **row, faulty_called_normal=missed, healthy_called_normal=passed / healthy)
+    scores = [
+        sum((one(r, seed) for r in recordings if r.label == NORMAL), Evaluation({})) for seed in range(args.seeds)
+    ]
+    total = sum(scores, Evaluation({}))
+    missed, passed = total.only(total.confusion.keys() - {NORMAL}).share(NORMAL), total.recall.get(NORMAL, 0)
+    results.add(f"baseline/{rig}", method, **figures(scores), faulty_called_normal=missed, healthy_called_normal=passed)
 
 
 def noise_task(rig: str, method: str, args: argparse.Namespace, results: Results) -> None:

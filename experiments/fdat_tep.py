@@ -19,27 +19,36 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from statistics import harmonic_mean
 from typing import Any
 
 import common
-import jax
+import matrices
 import numpy as np
+from baselines import zero_shot as baselines
+from results import Results
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 
+import jfault
+from jfault import Domain, Evaluation, Model, Problem, Recipe, Training
 from jfault.data.descriptions import Descriptions, read_descriptions
 from jfault.data.recording import NORMAL, Recording
 from jfault.datasets import simulated_plant, tep, tep_descriptions
-from jfault.methods import fdat
-from jfault.methods.base import Plan, Prediction, Problem, Request, domain
-from jfault.methods.fdat import baselines, external
-from jfault.methods.fdat.recipes import with_normal_held_out
-from jfault.methods.fdat.rules import present
+from jfault.examples import domain, with_normal_held_out
+from jfault.methods.attribute_classifiers import AttributeClassifiers
+from jfault.methods.attributes import present
 from jfault.progress import progress_bar
 from jfault.report import plots
-from jfault.report.results import Results
-from jfault.training import loop
 
 METHODS = ("fdat", "fdat-forest", "fdat-svm", "fdat-tuned", *baselines.NAMES)
-EXTERNAL = {"fdat-forest": external.forest, "fdat-svm": lambda seed: external.svm()}
+# The SVM reads standardised features, so that it converges.
+EXTERNAL = {
+    "fdat-forest": lambda seed: RandomForestClassifier(50, random_state=seed, n_jobs=-1),
+    "fdat-svm": lambda seed: make_pipeline(StandardScaler(), LinearSVC(dual=False, tol=1e-3)),
+}
 SEEDED = ("fdat-forest", "dap", "iap", "sje")
 GROUPS = tuple(f"group/{name}" for name in tep_descriptions.GROUPS)
 TASKS = (*GROUPS, "all-triples", "generalised")
@@ -72,57 +81,58 @@ def recipe_of(method: str) -> str:
     return "tuned" if method == "fdat-tuned" else "paper"
 
 
-def planned(plant: Plant, recipe: str, labels: Faults) -> Plan:
-    """The plan of a user who has runs of those faults. Only the tuned recipe gets the normal run."""
+def prepared(plant: Plant, recipe: str, labels: Faults) -> Training:
+    """The training of a user who has runs of those faults. Only the tuned recipe gets the normal run."""
     runs = [r for r in plant.train if r.label in labels or (r.label == NORMAL and recipe == "tuned")]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return fdat.plan(Request(runs, recipe=recipe, attributes=plant.descriptions))
+        return jfault.prepare("fdat", runs, recipe=recipe, attributes=plant.descriptions)
 
 
 @cache
-def _examples(plant: Plant, recipe: str) -> Plan:
+def _examples(plant: Plant, recipe: str) -> Problem:
     """Every training run as examples, made once by a front end that was fitted to no fault."""
-    plan = planned(plant, recipe, plant.descriptions.faults)
+    training = prepared(plant, recipe, plant.descriptions.faults)
     if recipe == "paper":
-        return plan
+        return training.problem
     normal = [r for r in plant.train if r.label == NORMAL]
-    front_end = plan.front_end.fit(normal, ())
-    source = with_normal_held_out(domain(front_end, plant.train, plan.problem.classes), front_end, normal)
-    return plan._replace(front_end=front_end, problem=plan.problem.replace(source=source))
+    front_end = training.front_end.fit(normal, ())
+    problem = training.problem.replace(source=domain(front_end, plant.train, training.problem.classes))
+    return with_normal_held_out(problem, front_end, normal)
 
 
-def without(problem: Problem, unseen: Faults) -> tuple[Problem, Any]:
+def without(problem: Problem, unseen: Faults) -> tuple[Problem, Domain]:
     """The problem with no example of those faults, and their examples."""
-    hidden = np.isin(problem.classes, unseen)
-    rows = hidden[problem.source.y]
-    kept, queries = (jax.tree.map(lambda leaf, part=part: leaf[part], problem.source) for part in (~rows, rows))
-    return problem.replace(source=kept, attributes=problem.attributes.replace(seen=~hidden)), queries
+    hidden, source = np.isin(problem.classes, unseen), problem.source
+    kept = problem.replace(source=source.take(~hidden[source.y]), attributes=problem.attributes.replace(seen=~hidden))
+    return kept, source.take(hidden[source.y])
 
 
-@partial(jax.jit, static_argnums=0)
-def _fit_predict(stages: Any, seed: int, config: Any, problem: Problem, x: Any) -> tuple[Prediction, Any]:
-    state = loop.fit(stages, jax.random.key(seed), config, problem)
-    return state.predict(x), state.log_odds(x) if hasattr(state, "log_odds") else None
-
-
-def fit_predict(method: str, among: str, seed: int, problem: Problem, x: np.ndarray) -> tuple[Prediction, Any]:
-    """A method's prediction for ``x`` and, where it is one of the paper's, the log odds of each attribute."""
+def recipe(method: str, seed: int) -> Recipe:
+    """What runs under a method's name."""
     if method in EXTERNAL:
-        learners = external.fit(EXTERNAL[method](seed), fdat.PAPER.replace(among=among), problem)
-        return learners.predict(x), learners.log_odds(x)
-    stages = baselines.STAGES if method in baselines.NAMES else fdat.STAGES
-    config: Any = {"fdat": fdat.PAPER, "fdat-tuned": fdat.TUNED}.get(method) or baselines.Config(method)
-    with loop.precision_of(problem):
-        return jax.device_get(_fit_predict(stages, seed, config.replace(among=among), problem, x))
+        return Recipe(method, AttributeClassifiers(classifier=EXTERNAL[method](seed)))
+    if method in baselines.NAMES:
+        return Recipe(method, baselines.ZeroShot(name=method))
+    return jfault.recipes.fdat if method == "fdat" else jfault.recipes.prototypes
 
 
-def zero_shot(plant: Plant, method: str, unseen: Faults, seed: int) -> dict[str, Any]:
+def fitted(method: str, among: str, seed: int, problem: Problem) -> Model:
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return jfault.fit(recipe(method, seed)(among=among), problem, seed, progress=False)
+
+
+def _attributes_found(state: Any, x: np.ndarray) -> Any:
+    return present(state.log_odds(x), state.attributes)
+
+
+def zero_shot(plant: Plant, method: str, unseen: Faults, seed: int, by_attribute: bool = True) -> dict[str, Any]:
     """The accuracy among those faults and, for the paper's learners, that of each attribute."""
-    problem, queries = without(_examples(plant, recipe_of(method)).problem, unseen)
-    prediction, log_odds = fit_predict(method, "unseen", seed, problem, queries.x)
-    figures = {"accuracy": np.mean(prediction.probabilities.argmax(1) == queries.y)}
-    if log_odds is not None:
-        found = np.asarray(present(log_odds, problem.attributes))
+    problem, queries = without(_examples(plant, recipe_of(method)), unseen)
+    model = fitted(method, "unseen", seed, problem)
+    chosen = model.predict(queries.x).probabilities.argmax(1)
+    figures = {"accuracy": Evaluation.of_numbers(queries.y, chosen, model.classes).accuracy}
+    if by_attribute and method in ("fdat", *EXTERNAL):
+        found = model.apply(_attributes_found, queries.x)
         figures["attribute_accuracy"] = np.mean(found == problem.attributes.matrix[queries.y], axis=0)
     return figures
 
@@ -132,7 +142,7 @@ def all_triples(plant: Plant, method: str, seed: int) -> dict[str, Any]:
     triples, scores, started = list(itertools.combinations(plant.descriptions.faults, 3)), [], time.perf_counter()
     with progress_bar(method, len(triples), True) as tick:
         for unseen in triples:
-            scores.append(zero_shot(plant, method, unseen, seed)["accuracy"])
+            scores.append(zero_shot(plant, method, unseen, seed, by_attribute=False)["accuracy"])
             tick(1)
     return {"accuracy": np.mean(scores), "seconds": time.perf_counter() - started}
 
@@ -141,21 +151,21 @@ def generalised(plant: Plant, method: str, seed: int) -> dict[str, Any]:
     """Accuracy with the choice among the faults and, for the tuned recipe, also with ``normal`` and ``unknown``."""
     each = []
     for unseen in plant.groups.values():
-        plan = planned(plant, recipe_of(method), [name for name in plant.descriptions.faults if name not in unseen])
-        classes = np.array(plan.problem.classes)
-        test = domain(plan.front_end, plant.test, plan.problem.classes)
-        (probabilities, novelty), _ = fit_predict(method, "all", seed, plan.problem, test.x)
-        hidden, faulty = np.isin(classes, unseen), classes != NORMAL
-
-        def accuracies(verdicts: np.ndarray, y: np.ndarray = test.y, parts: Any = (faulty & ~hidden, hidden)) -> Any:
-            on_seen, on_unseen = (np.mean([np.mean(verdicts[y == c] == c) for c in np.flatnonzero(p)]) for p in parts)
-            return 2 * on_seen * on_unseen / max(on_seen + on_unseen, 1e-9), on_seen, on_unseen
-
-        names = "accuracy", "seen", "unseen"
-        each.append(dict(zip(names, accuracies(np.where(faulty, probabilities, -1).argmax(1)), strict=True)))
+        seen = [name for name in plant.descriptions.faults if name not in unseen]
+        training = prepared(plant, recipe_of(method), seen)
+        classes = training.problem.classes
+        test = domain(training.front_end, plant.test, classes)
+        test = test.take(test.y >= 0)
+        prediction = fitted(method, "all", seed, training.problem).predict(test.x)
+        among_faults = np.where(np.array(classes) != NORMAL, prediction.probabilities, -1).argmax(1)
+        forced, verdicts = (
+            Evaluation.of_numbers(test.y, given, classes) for given in (among_faults, prediction.verdicts)
+        )
+        on_seen, on_unseen = (forced.only(part).balanced_accuracy for part in (seen, unseen))
+        each.append({"accuracy": harmonic_mean([on_seen, on_unseen]), "seen": on_seen, "unseen": on_unseen})
         if NORMAL in classes:
-            verdicts = np.where(novelty > 1, -1, probabilities.argmax(1))
-            each[-1] |= {"as_diagnosed": accuracies(verdicts)[0], "false_alarms": np.mean(verdicts[test.y == 0] != 0)}
+            as_diagnosed = harmonic_mean([verdicts.only(part).balanced_accuracy for part in (seen, unseen)])
+            each[-1] |= {"as_diagnosed": as_diagnosed, "false_alarms": 1 - verdicts.recall[NORMAL]}
     return {name: np.mean([figures[name] for figures in each]) for name in each[0]}
 
 
@@ -163,7 +173,7 @@ def draw(plant: Plant, results: Results) -> None:
     """The attribute matrix, and each attribute's accuracy on the unseen faults."""
     said = plant.descriptions
     figure, (axes,) = plots.panels(1, (7.5, 6.5))
-    plots.heat_map(axes, said.matrix.T.astype(float), said.attributes, said.faults, "The attributes of each fault")
+    matrices.heat_map(axes, said.matrix.T.astype(float), said.attributes, said.faults, "The attributes of each fault")
     results.plot(figure, "attributes")
     rows = [row for row in results.rows if row["task"] in GROUPS and "attribute_accuracy" in row]
     if methods := list(dict.fromkeys(row["method"] for row in rows)):
@@ -171,7 +181,7 @@ def draw(plant: Plant, results: Results) -> None:
         for axes, method in zip(panels, methods, strict=True):
             own = {row["task"]: np.mean(row["attribute_accuracy"], axis=0) for row in rows if row["method"] == method}
             title = f"{method}: accuracy on the unseen faults, %"
-            plots.heat_map(axes, 100 * np.array(list(own.values())).T, said.attributes, list(own), title)
+            matrices.heat_map(axes, 100 * np.array(list(own.values())).T, said.attributes, list(own), title)
             axes.images[0].set_clim(0, 100)
         results.plot(figure, "attribute-accuracy")
 
@@ -191,7 +201,13 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
         )
         runs = [run(seed) for seed in range(args.seeds)] if method in SEEDED else [run(0)] * args.seeds
         published = None if args.simulated else PUBLISHED.get((task, method))
-        results.add(task, method, **{name: [one[name] for one in runs] for name in runs[0]}, published=published)
+        results.add(
+            task,
+            method,
+            **{name: [one[name] for one in runs] for name in runs[0]},
+            published=published,
+            recipe=recipe(method, 0).name,
+        )
     if set(GROUPS) <= set(tasks):
         for method in methods:
             own = [row["accuracy"] for row in results.rows if row["task"] in GROUPS and row["method"] == method]

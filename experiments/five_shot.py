@@ -7,14 +7,16 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
-from clip_scores import Score, clips, figures, score
+from clip_scores import clips, figures, score
+from results import Results
 
+from jfault import train
 from jfault.data.recording import Recording
 from jfault.datasets import rigs
+from jfault.frontends.orders import OrderSpectra
 from jfault.frontends.windows import Spectrum
-from jfault.model.model import load
-from jfault.model.training import train
-from jfault.report.results import Results
+from jfault.methods.landmarks.state import Character
+from jfault.model import load
 
 SHOTS = 5
 DRAWS = 20
@@ -44,9 +46,9 @@ def draw(recordings: Sequence[Recording], seed: int) -> tuple[list[Recording], l
     return labelled, tested
 
 
-def from_pretrained(labelled: Sequence[Recording]) -> Verdict:
+def from_pretrained(labelled: Sequence[Recording], every: Sequence[Recording]) -> Verdict:
     """What ``jfault train bncnn --init pretrained --target LABELLED`` makes."""
-    model = train("bncnn", target=labelled, init=_pretrained(), progress=False)
+    model = train("landmarks", target=labelled, init=_pretrained(), progress=False)
     return lambda clip: model.diagnose(clip).verdict
 
 
@@ -57,17 +59,26 @@ def nearest_neighbour(labelled: Sequence[Recording], every: Sequence[Recording])
     return lambda clip: str(labelled[np.linalg.norm(known - _spectrum(front_end, clip), axis=1).argmin()].label)
 
 
+def nearest_character(labelled: Sequence[Recording], every: Sequence[Recording]) -> Verdict:
+    """The same on five-shot's own front end: by the distance between characters that its landmarks use."""
+    front_end = OrderSpectra().fit(every, ())
+    known = np.array([_spectrum(front_end, clip) for clip in labelled])
+    return lambda clip: str(labelled[Character().apart(_spectrum(front_end, clip)[None], known).argmin()].label)
+
+
+LEARNERS = {
+    "five-shot": from_pretrained,
+    "nearest-neighbour": nearest_neighbour,
+    "nearest-character": nearest_character,
+}
+
+
 def five_shot_task(rig: str, method: str, args: argparse.Namespace, results: Results) -> None:
-    """A row with one figure for each draw. Both methods get the same draws."""
+    """A row with one figure for each draw. All methods get the same draws."""
     recordings = _rig(rig, args.simulated)
-
-    def one(seed: int) -> Score:
-        labelled, tested = draw(recordings, seed)
-        return score(
-            tested, from_pretrained(labelled) if method == "five-shot" else nearest_neighbour(labelled, recordings)
-        )
-
-    results.add(f"rig/{rig}", method, **figures([one(seed) for seed in range(args.draws)]))
+    draws = (draw(recordings, seed) for seed in range(args.draws))
+    scores = [score(tested, LEARNERS[method](labelled, recordings)) for labelled, tested in draws]
+    results.add(f"rig/{rig}", method, **figures(scores), recipe="landmarks" if method == "five-shot" else method)
 
 
-RUNNERS = dict.fromkeys(("five-shot", "nearest-neighbour"), five_shot_task)
+RUNNERS = dict.fromkeys(LEARNERS, five_shot_task)

@@ -11,13 +11,13 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 import numpy as np
-from clip_scores import Score, clips, figures, score, with_noise
+from clip_scores import clips, figures, score, with_noise
+from results import Results
 
+from jfault import Evaluation, prepare
 from jfault.data.recording import NORMAL, Recording
 from jfault.datasets import cwru, rigs
-from jfault.model.model import Model, load
-from jfault.model.training import prepare
-from jfault.report.results import Results
+from jfault.model import Model, load
 
 # The two CWRU rigs are two ends of one motor.
 PAIRS = {
@@ -41,7 +41,7 @@ def _models(method: str, source: Sequence[Recording], target: Sequence[Recording
     return [training.run(seed) for seed in range(seeds)]
 
 
-def _score(model: Model, tested: Sequence[Recording]) -> Score:
+def _score(model: Model, tested: Sequence[Recording]) -> Evaluation:
     return score(tested, lambda clip: model.diagnose(clip).verdict)
 
 
@@ -57,7 +57,11 @@ def _add(
     tested = clips(test)
     models = _models(method, source, [recording.replace(label=None) for recording in seen], args.seeds)
     results.add(
-        task, method, **figures([_score(model, tested) for model in models]), front_end=models[0].front_end.name
+        task,
+        method,
+        **figures([_score(model, tested) for model in models]),
+        recipe=models[0].recipe_name,
+        front_end=models[0].front_end.name,
     )
 
 

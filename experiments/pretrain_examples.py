@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from simulated_fleet import as_stated, random_geometry, random_machine
 
 from jfault.data.bearings import Orders
 from jfault.data.recording import NORMAL
-from jfault.datasets.simulated_fleet import as_stated, random_geometry, random_machine
-from jfault.frontends.envelopes import Envelopes, decibels, envelopes, squared
+from jfault.frontends.envelopes import Demodulation, Envelopes, decibels, envelopes, squared
 from jfault.frontends.families import FAULTS, families, fault_orders
 from jfault.frontends.orders import examples
 from jfault.methods.base import Domain
@@ -53,7 +53,7 @@ def machine_examples(rng: np.random.Generator) -> list[tuple[np.ndarray, int]]:
     rpm, true = recording.need("rpm"), recording.need("orders")
     others = [None, *(_other_bearing(rng, part, true) for _ in range(VIEWS - 1))]
     widest = max((other or true for other in others), key=lambda orders: orders.bpfi)
-    measured = next(envelopes(recording.replace(orders=widest)))
+    measured = next(envelopes(recording.replace(orders=widest), Demodulation()))
     if part != NORMAL:
         seen = visibility(measured, fault_orders(true)[FAULTS.index(part)])
         if part == "ball":
@@ -64,7 +64,12 @@ def machine_examples(rng: np.random.Generator) -> list[tuple[np.ndarray, int]]:
     for other in others:
         stated_rpm, stated = as_stated(rng, rpm, other or true)
         view = replace(measured, turns=measured.turns * stated_rpm / rpm, hertz=stated_rpm / 60)
-        made.append((examples(view, families(view, stated))[0], 0 if faint or other else CLASSES.index(part)))
+        made.append(
+            (
+                examples(view, families(view, stated, Demodulation.search))[0],
+                0 if faint or other else CLASSES.index(part),
+            )
+        )
     return made
 
 

@@ -1,7 +1,7 @@
 """jfault beside the fastest peers that do the same work at the same precision.
 
-With no options: the large size of each task but the sweep. --full: every task, at both sizes. Run it on an idle
-machine. The PyTorch peers need the bench extra: pip install ".[bench]"
+With no options: the large size of each task but the sweep and tricks. --full: every task, at both sizes. Run it
+on an idle machine. The PyTorch peers need the bench extra: pip install ".[bench]"
 """
 
 from __future__ import annotations
@@ -15,9 +15,9 @@ from typing import Any
 import common
 import numpy as np
 from benchmarks import harness
+from results import Results
 
 from jfault.report.plots import panels
-from jfault.report.results import Results
 
 # A task's name is the stem here and the suffix of its case, up to any slash; what follows a slash is a variant.
 MODULES = {
@@ -28,6 +28,7 @@ MODULES = {
     "closure": "closure",
     "fdat": "fdat",
     "diagnose": "diagnose",
+    "tricks": "tricks",
 }
 
 
@@ -70,7 +71,7 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
     # The contenders share a GPU.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     entries = _entries()
-    default = [task for task in entries if not task.startswith("small/") and task != "ftnn-sweep"]
+    default = [task for task in entries if not task.startswith("small/") and task not in ("ftnn-sweep", "tricks")]
     chosen = [(task, *entry) for task in common.tasks(args, list(entries), default) for entry in entries[task]]
     methods = common.methods(args, list(dict.fromkeys(name for *_, case in chosen for name in case.contenders)))
     for task, module, large, suffix, case in chosen:

@@ -1,5 +1,6 @@
 """The errors that jfault raises for causes that the user can mend."""
 
+import warnings
 from collections.abc import Collection, Sequence
 from typing import TypeVar
 
@@ -28,6 +29,11 @@ class DivergenceError(JfaultError, FloatingPointError):
 
 class StorageError(JfaultError, OSError):
     """A model or checkpoint cannot be written or read."""
+
+
+def warn(message: str) -> None:
+    """Tell the user of a doubt that does not stop the work."""
+    warnings.warn(message, stacklevel=2)
 
 
 def one_of(what: str, value: T, choices: Collection[object]) -> T:

@@ -3,49 +3,35 @@
 Domains are marked as in SKADA: ``sample_domain`` is negative for a row of the target, and -1 in ``y`` means no label.
 """
 
-from __future__ import annotations
-
-import dataclasses
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jfault import methods
-from jfault.data.descriptions import read_descriptions
-from jfault.data.recording import NORMAL, Recording
-from jfault.errors import InputError
-from jfault.methods.base import Prediction, Request, pose
-from jfault.methods.fdat import external
-from jfault.methods.ftnn.recipes import SHORTEST_EXAMPLE
-from jfault.methods.settings import override
-from jfault.model.training import Training
+from jfault import auto, recipes
+from jfault.data.recording import NORMAL
+from jfault.errors import InputError, one_of
+from jfault.examples import described
+from jfault.fitting import Training
+from jfault.methods.attribute_classifiers import AttributeClassifiers
+from jfault.methods.base import UNLABELLED, Domain, Prediction, Problem
+from jfault.nets.domain_cnn import SHORTEST_EXAMPLE
+from jfault.recipes import Recipe
+from jfault.training.settings import override, settings
 
 __all__ = ["BNCNNClassifier", "FDATClassifier", "FTNNClassifier", "FuzzyClassifier"]
 
-
-@dataclass(frozen=True, eq=False)
-class _Given:
-    """A front end for examples that exist already. A Recording's samples are the numbers of its examples."""
-
-    name: ClassVar[str] = "given"
-    per_row: ClassVar[bool] = False
-
-    x: np.ndarray
-
-    def fit(self, own: Sequence[Recording], other: Sequence[Recording]) -> Self:
-        return self
-
-    def __call__(self, recording: Recording) -> np.ndarray:
-        return self.x[recording.samples[:, 0]]
+Label = str | int | float
+Marks = ArrayLike | None
+Seed = int | np.random.RandomState | None
 
 
 def _labelled(y: np.ndarray) -> np.ndarray:
@@ -53,21 +39,18 @@ def _labelled(y: np.ndarray) -> np.ndarray:
     return np.array([label is not None and label not in (-1, "-1") for label in y.tolist()], bool)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _Estimator(ClassifierMixin, BaseEstimator):
-    """A parameter that a subclass adds is a setting of its method's config, and None keeps the recipe's value."""
+    """A parameter that a subclass adds is a setting of its method, and None keeps the recipe's value."""
 
-    _method: ClassVar[str]
+    _recipes: ClassVar[dict[str, Recipe]]
     _fewest_classes: ClassVar[int] = 2
-    _not_settings: ClassVar[tuple[str, ...]] = ("recipe", "settings", "normal", "random_state")
-    recipe: str
-    settings: Mapping[str, Any] | None
-    normal: Any
-    random_state: Any
-    _model: Any
+    recipe: str = "tuned"
+    settings: Mapping[str, object] | None = None
+    normal: Label = NORMAL
+    random_state: Seed = 0
 
-    def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_domain: ArrayLike | None = None, groups: ArrayLike | None = None
-    ) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_domain: Marks = None, groups: Marks = None) -> Self:
         """Train.
 
         Args:
@@ -76,72 +59,64 @@ class _Estimator(ClassifierMixin, BaseEstimator):
             sample_domain: negative for a row of the target. By default the target is the rows with no label.
             groups: the recording that each row was cut from. The rows of one recording are taken to share a class.
         """
-        if self.recipe not in methods.RECIPES:
-            raise InputError(f"there is no recipe {self.recipe!r}; choose from {', '.join(methods.RECIPES)}")
+        recipe = replace(self._recipe(), front_end=None)
         x, labels = validate_data(self, X, y, allow_nd=True, dtype=np.float64)
-        request, labels_by_name = self._request(self._examples(x), labels, sample_domain, groups)
-        if len(labels_by_name) < self._fewest_classes:
-            raise InputError(f"the labels are all of one class, and {self._method} needs two or more")
-        method = methods.get(self._method)
-        plan = method.plan(request)
-        own = {name: value for name, value in self.get_params(deep=False).items() if name not in self._not_settings}
-        # A stage that the plan has switched off has no rows to train on.
-        idle = [name for name in own if name.endswith("_steps") and not getattr(plan.config, name)]
-        chosen = {name: value for name, value in own.items() if value is not None and name not in idle}
-        self.config_ = override(plan.config, {**(self.settings or {}), **chosen})
-        self._train(Training(method, plan._replace(config=self.config_), request))
-        classes = np.array([labels_by_name.get(name, name) for name in plan.problem.classes], object)
+        problem, by_name = self._problem(x, labels, sample_domain, groups)
+        if len(by_name) < self._fewest_classes:
+            raise InputError(f"the labels are all of one class, and {recipe.name} needs two or more")
+        method = auto.suited(recipe, problem)
+        own = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
+        own = {name: own[name] for name in settings(method).keys() & own}
+        method = override(method, {**(self.settings or {}), **own})
+        training, seed = Training(replace(recipe, method=method), problem), self.random_state
+        seed = int(seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31))
+        self.model_, self.config_ = training.run(seed, progress=False), training.prepared[0]
+        self.state_ = self.model_.state
+        classes = np.array([by_name.get(name, name) for name in problem.classes], object)
         if all(isinstance(label, str) for label in classes) or not any(isinstance(label, str) for label in classes):
             classes = np.array(classes.tolist())
         self._order = np.argsort(classes)
-        self.classes_ = classes[self._order]
-        self._shape = x.shape[1:]
+        self.classes_, self._shape = classes[self._order], x.shape[1:]
         return self
 
-    def _train(self, training: Training) -> None:
-        seed = self.random_state
-        seed = int(seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31))
-        model = training.run(seed, progress=False)
-        self._model = dataclasses.replace(model, front_end=_Given(np.zeros(0)))  # keep no training data
-        self.state_ = model.state
+    def _recipe(self) -> Recipe:
+        return self._recipes[one_of("recipe", self.recipe, self._recipes)]
 
     def _examples(self, x: np.ndarray) -> np.ndarray:
-        return x.astype(np.float32)
+        return x
 
-    def _name(self, label: Any) -> str:
-        return NORMAL if label == self.normal else str(label)
-
-    def _request(self, x: np.ndarray, y: np.ndarray, sample_domain: Any, groups: Any) -> tuple[Request, dict[str, Any]]:
-        """The rows as Recordings, and the label that each class name stands for."""
+    def _problem(
+        self, x: np.ndarray, y: np.ndarray, sample_domain: Marks, groups: Marks, classes: tuple[str, ...] = ()
+    ) -> tuple[Problem, dict[str, Label]]:
+        """The rows as a problem, and the label that each class name stands for."""
         known = _labelled(y) | (sample_domain is None and set(y.tolist()) == {-1, 1})  # two classes, written as signs
+        in_target = ~known if sample_domain is None else column_or_1d(sample_domain) < 0
+        check_consistent_length(y, in_target, y if groups is None else groups)
+        known &= ~in_target | self._recipe().method.uses_target_labels
         if not known.any():
             raise InputError("no row has a label; -1 marks a row without one")
         check_classification_targets(np.array(y[known].tolist()))
-        in_target = ~known if sample_domain is None else column_or_1d(sample_domain) < 0
+        names = {label: NORMAL if label == self.normal else str(label) for label in y[known].tolist()}
+        classes = classes or tuple(sorted(names.values(), key=lambda name: name != NORMAL))
+        numbers = {label: classes.index(name) for label, name in names.items() if name in classes}
+        labels = np.where(known, [numbers.get(label, UNLABELLED) for label in y.tolist()], UNLABELLED).astype(np.int32)
         # With no groups, each labelled class is one recording, and each unlabelled row is its own.
-        own = np.where(known & self._reads_labels(in_target), -1, np.arange(len(y)))
-        groups = own if groups is None else column_or_1d(groups)
-        check_consistent_length(y, in_target, groups)
-        names = [self._name(label) if usable else None for label, usable in zip(y.tolist(), own < 0, strict=True)]
-        members: dict[tuple[bool, Any, str | None], list[int]] = {}
-        for row, key in enumerate(zip(in_target.tolist(), groups.tolist(), names, strict=True)):
-            members.setdefault(key, []).append(row)
-        source: list[Recording] = []
-        target: list[Recording] = []
-        for (is_target, _, name), rows in members.items():
-            (target if is_target else source).append(Recording(np.array(rows), label=name, name=f"row {rows[0]}"))
-        labels = {self._name(label): label for label in y[known].tolist()}
-        return Request(source, target, self.recipe, _Given(x)), labels
+        keys = np.where(known, -1, np.arange(len(y))) if groups is None else column_or_1d(groups)
 
-    def _reads_labels(self, in_target: np.ndarray) -> np.ndarray:
-        return np.ones_like(in_target)
+        def domain(rows: np.ndarray) -> Domain:
+            recordings: dict[tuple[object, int], int] = {}
+            pairs = zip(keys[rows].tolist(), labels[rows], strict=True)
+            group = np.array([recordings.setdefault(pair, len(recordings)) for pair in pairs], np.int32)
+            return Domain(self._examples(x)[rows], labels[rows], group).take(np.argsort(group, kind="stable"))
+
+        return Problem(domain(~in_target), domain(in_target), classes), {name: label for label, name in names.items()}
 
     def _predict(self, X: ArrayLike) -> Prediction:
         check_is_fitted(self)
         x = validate_data(self, X, allow_nd=True, dtype=np.float64, reset=False)
         if x.shape[1:] != self._shape:
             raise InputError(f"the examples have shape {x.shape[1:]}, but those in training had {self._shape}")
-        return self._model.predict(self._examples(x))
+        return self.model_.predict(self._examples(x))
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The probability of each of ``classes_``."""
@@ -162,9 +137,12 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         predicted, labels = self.predict(X), column_or_1d(y)
         known = _labelled(labels) | (-1 in self.classes_.tolist())
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return float(accuracy_score(labels[known].tolist(), predicted[known], sample_weight=weights))
+        return float(
+            np.average(np.equal(labels[known].astype(object), predicted[known].astype(object)), weights=weights)
+        )
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FTNNClassifier(_Estimator):
     """FTNN: learns from a labelled source, and adapts to a target whose labels it never reads.
 
@@ -174,46 +152,31 @@ class FTNNClassifier(_Estimator):
         learning_rate: Adam's.
         steps: of training.
         recipe: ``"tuned"`` or ``"paper"``, which gives every setting that is None.
-        settings: any other fields of the method's config.
+        settings: any other fields of the method.
         normal: the label of healthy rows.
         random_state: the seed.
     """
 
-    _method = "ftnn"
+    _recipes: ClassVar = {"paper": recipes.ftnn, "tuned": recipes.class_mmd}
 
-    def __init__(
-        self,
-        *,
-        alpha: float | None = None,
-        beta: float | None = None,
-        learning_rate: float | None = None,
-        steps: int | None = None,
-        recipe: str = "tuned",
-        settings: Mapping[str, Any] | None = None,
-        normal: Any = NORMAL,
-        random_state: Any = 0,
-    ) -> None:
-        self.alpha, self.beta, self.learning_rate, self.steps = alpha, beta, learning_rate, steps
-        self.recipe, self.settings, self.normal, self.random_state = recipe, settings, normal, random_state
-
-    def _reads_labels(self, in_target: np.ndarray) -> np.ndarray:
-        return ~in_target
+    alpha: float | None = None
+    beta: float | None = None
+    learning_rate: float | None = None
+    steps: int | None = None
 
     def _examples(self, x: np.ndarray) -> np.ndarray:
-        flat = x.reshape(len(x), -1).astype(np.float32)
+        flat = x.reshape(len(x), -1)
         return np.pad(flat, [(0, 0), (0, max(SHORTEST_EXAMPLE - flat.shape[1], 0))])
 
     def transfer_score(self, X: ArrayLike, y: ArrayLike, sample_domain: ArrayLike | None = None) -> float:
         """The score by which a sweep chooses its member, from 0 to 1. It reads no label of the target."""
         check_is_fitted(self)
         x, labels = validate_data(self, X, y, allow_nd=True, dtype=np.float64, reset=False)
-        x = self._examples(x)
-        request, _ = self._request(x, labels, sample_domain, None)
-        _, problem = pose(_Given(x), request.source, request.target, self._model.classes)
-        score: Any = methods.get(self._method).score
-        return float(jax.jit(score)(self.state_, self.config_, problem))
+        problem, _ = self._problem(x, labels, sample_domain, None, self.model_.classes)
+        return float(jax.jit(type(self.config_).score)(self.config_, self.state_, problem.as_type(np.float32)))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BNCNNClassifier(_Estimator):
     """Transfer BN-CNN: pretrains on the source, and fine-tunes on the target's few labelled rows.
 
@@ -226,25 +189,15 @@ class BNCNNClassifier(_Estimator):
     The other arguments are those of `FTNNClassifier`.
     """
 
-    _method = "bncnn"
+    _recipes: ClassVar = {"paper": recipes.bncnn, "tuned": recipes.rehearsal}
 
-    def __init__(
-        self,
-        *,
-        frozen: int | None = None,
-        transferred: int | None = None,
-        pretrain_steps: int | None = None,
-        tune_steps: int | None = None,
-        recipe: str = "tuned",
-        settings: Mapping[str, Any] | None = None,
-        normal: Any = NORMAL,
-        random_state: Any = 0,
-    ) -> None:
-        self.frozen, self.transferred = frozen, transferred
-        self.pretrain_steps, self.tune_steps = pretrain_steps, tune_steps
-        self.recipe, self.settings, self.normal, self.random_state = recipe, settings, normal, random_state
+    frozen: int | None = None
+    transferred: int | None = None
+    pretrain_steps: int | None = None
+    tune_steps: int | None = None
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FuzzyClassifier(_Estimator):
     """Fuzzy clustering against references made of the labelled rows, whose features are compared as they are.
 
@@ -255,23 +208,14 @@ class FuzzyClassifier(_Estimator):
     The other arguments are those of `FTNNClassifier`.
     """
 
-    _method = "fuzzy"
+    _recipes: ClassVar = {"paper": recipes.fuzzy, "tuned": recipes.nearest_reference}
     _fewest_classes = 1
 
-    def __init__(
-        self,
-        *,
-        scaling: str | None = None,
-        references: int | None = None,
-        recipe: str = "tuned",
-        settings: Mapping[str, Any] | None = None,
-        normal: Any = NORMAL,
-        random_state: Any = 0,
-    ) -> None:
-        self.scaling, self.references = scaling, references
-        self.recipe, self.settings, self.normal, self.random_state = recipe, settings, normal, random_state
+    scaling: str | None = None
+    references: int | None = None
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FDATClassifier(_Estimator):
     """FDAT: learns attributes from the seen faults, and so can name faults that have only a description.
 
@@ -284,40 +228,25 @@ class FDATClassifier(_Estimator):
     The other arguments are those of `FTNNClassifier`.
     """
 
-    _method = "fdat"
-    _not_settings = (*_Estimator._not_settings, "descriptions", "classifier")
+    _recipes: ClassVar = {"paper": recipes.fdat, "tuned": recipes.prototypes}
 
-    def __init__(
-        self,
-        descriptions: Any = None,
-        *,
-        among: str | None = None,
-        components: int | None = None,
-        classifier: Any = None,
-        recipe: str = "tuned",
-        settings: Mapping[str, Any] | None = None,
-        normal: Any = NORMAL,
-        random_state: Any = 0,
-    ) -> None:
-        self.descriptions, self.among, self.components = descriptions, among, components
-        self.classifier = classifier
-        self.recipe, self.settings, self.normal, self.random_state = recipe, settings, normal, random_state
+    descriptions: object = field(default=None, kw_only=False)
+    among: str | None = None
+    components: int | None = None
+    classifier: BaseEstimator | None = None
 
-    def _examples(self, x: np.ndarray) -> np.ndarray:
-        return x.astype(np.float32 if self.recipe == "tuned" and self.classifier is None else np.float64)
-
-    def _train(self, training: Training) -> None:
+    def _recipe(self) -> Recipe:
+        recipe = super()._recipe()
         if self.classifier is None:
-            return super()._train(training)
-        self._model = self.state_ = external.fit(self.classifier, self.config_, training.plan.problem)
+            return recipe
+        return Recipe("fdat-variant", AttributeClassifiers(among=settings(recipe.method)["among"].value))
 
-    def _request(self, x: np.ndarray, y: np.ndarray, sample_domain: Any, groups: Any) -> tuple[Request, dict[str, Any]]:
-        request, labels = super()._request(x, y, sample_domain, groups)
-        descriptions = read_descriptions(self.descriptions, list(labels))
+    def _problem(self, x: np.ndarray, y: np.ndarray, *more: PyTree) -> tuple[Problem, dict[str, Label]]:  # type: ignore[override]
+        problem, labels = super()._problem(x, y, np.ones(len(y)), *more[1:])
+        problem = described(problem.replace(source=problem.source.take(problem.source.y >= 0)), self.descriptions)
         if y.dtype.kind in "iuf":  # an unseen fault's name must be a number too
             try:
-                labels = {name: y.dtype.type(name).item() for name in descriptions.faults if name != NORMAL} | labels
+                labels |= {name: y.dtype.type(name).item() for name in problem.classes if name not in labels}
             except ValueError:
                 raise InputError("the labels are numbers, so the described faults must be named by numbers") from None
-        source = [*request.source, *request.target]
-        return dataclasses.replace(request, source=source, target=(), attributes=descriptions), labels
+        return problem, labels

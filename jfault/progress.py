@@ -1,7 +1,5 @@
 """Progress bars, on standard error and only when that is a terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 

@@ -7,8 +7,8 @@ from benchmarks.diagnose import cases
 
 from jfault.data.recording import Recording
 from jfault.data.sources import Entry, entries
-from jfault.model import batch
-from jfault.model.batch import Failure, over_files
+from jfault.workflows import batch
+from jfault.workflows.batch import Failure, over_files
 
 
 def numbered(count):

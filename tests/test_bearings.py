@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scipy.signal import hilbert
+from simulated_fleet import as_stated, random_machine
 
 from jfault.data.bearings import CATALOGUE, Orders, lookup
 from jfault.datasets import simulated
-from jfault.datasets.simulated_fleet import as_stated, random_machine
 from jfault.errors import InputError
 
 

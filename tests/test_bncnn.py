@@ -11,11 +11,10 @@ import pytest
 
 import jfault
 from jfault import Orders
-from jfault.datasets import simulated, tep
-from jfault.datasets import simulated_plant as plant
+from jfault.datasets import simulated, simulated_plant as plant, tep
 from jfault.errors import InputError
-from jfault.methods import bncnn
-from jfault.nets.bncnn import DEPTH
+from jfault.methods.classifier import Classifier, Spheres
+from jfault.nets.bncnn import BNCNN
 from jfault.training.sweep import sweep
 
 QUICK = {"pretrain_steps": 100, "tune_steps": 150, "relabel_steps": 100}
@@ -47,9 +46,15 @@ def test_new_runs_of_the_target_get_their_class_even_one_with_no_label_there(mod
     assert label == "normal" or 100 <= found.evidence["onset"] <= 108
 
 
-def test_a_fault_that_no_class_covers_is_unknown(model):
-    found = model.diagnose(plant.run("warm_coolant", mode=1, seed=1, size=2))
-    assert found.verdict == "unknown" and found.evidence["variables"][0]["name"] == "coolant_temperature"
+MILD = pytest.mark.xfail(strict=True, reason="a new fault in the variables of a known one still takes that one's name")
+
+
+@pytest.mark.parametrize(
+    ("label", "variable"), [("warm_coolant", "coolant_temperature"), pytest.param("leak", "outlet", marks=MILD)]
+)
+def test_a_fault_that_no_class_covers_is_unknown(model, label, variable):
+    found = model.diagnose(plant.run(label, mode=1, seed=1, size=2))
+    assert found.verdict == "unknown" and found.evidence["variables"][0]["name"].startswith(variable)
 
 
 def test_one_wild_value_is_no_fault(model):
@@ -77,23 +82,25 @@ def test_a_saved_model_learns_a_new_class_and_keeps_the_old(model, tmp_path):
 
 
 def test_normal_operation_alone_leaves_a_saved_network_untrained(model):
-    plan = jfault.prepare("bncnn", target=[plant.run(mode=2)], init=model).plan
-    assert plan.problem.classes == model.classes and not any(stage.steps(plan.config) for stage in bncnn.STAGES)
-    assert plan.front_end.centre[0] == pytest.approx(81, abs=1)
+    training = jfault.prepare("bncnn", target=[plant.run(mode=2)], init=model)
+    method, problem = training.prepared
+    assert problem.classes == model.classes and not any(stage.steps(method) for stage in method.stages)
+    assert training.front_end.centre[0] == pytest.approx(81, abs=1)
 
 
 def test_the_stages_and_the_baseline_follow_the_data(training):
-    def stages(plan):
-        return [bool(stage.steps(plan.config)) for stage in bncnn.STAGES]
+    def stages(training):
+        method, _ = training.prepared
+        return [bool(stage.steps(method)) for stage in method.stages]
 
     source, target = plant.runs(KNOWN), first_rows(KNOWN, 1)
-    assert stages(training.plan) == [True, True, True]
-    assert training.without_transfer().plan.info == {"baseline": "target-only"}
+    assert stages(training) == [True, True, True]
+    assert training.without_transfer().recipe.name == "rehearsal-target-only"
     healthy = jfault.prepare("bncnn", source, target[:1])
-    assert healthy.without_transfer().plan.info == {"baseline": "source-only"}
+    assert healthy.without_transfer().recipe.name == "rehearsal-source-only"
     for alone, expected in (({"source": source}, [True, False, False]), ({"target": target}, [False, True, False])):
         prepared = jfault.prepare("bncnn", **alone)
-        assert stages(prepared.plan) == expected and prepared.without_transfer() is None
+        assert stages(prepared) == expected and prepared.without_transfer() is None
     with pytest.warns(UserWarning, match="no rows marked normal"):
         jfault.prepare("bncnn", source, [r.cut(100, 134) for r in target[1:]])
 
@@ -103,7 +110,7 @@ def test_the_stages_and_the_baseline_follow_the_data(training):
     [
         ({}, "nothing to train on"),
         ({"target": [plant.run()]}, "two or more classes.*only normal"),
-        ({"source": [plant.run().replace(label=None)]}, "a label for every source"),
+        ({"source": [plant.run().replace(label=None)]}, "every source recording needs a label"),
     ],
 )
 def test_data_that_cannot_be_trained_on_names_the_cause(data, message):
@@ -112,18 +119,18 @@ def test_data_that_cannot_be_trained_on_names_the_cause(data, message):
 
 
 def test_frozen_layers_and_their_statistics_stay_bit_for_bit():
-    _, config, problem, _ = jfault.prepare("bncnn", plant.runs(KNOWN), first_rows(KNOWN, 1), recipe="paper").plan
+    config, problem = jfault.prepare("bncnn", plant.runs(KNOWN), first_rows(KNOWN, 1), recipe="paper").prepared
     shapes = jax.eval_shape(config.net.init, jax.random.key(0), problem.source.x[:1])
     rng = np.random.default_rng(0)
     start = jax.tree.map(lambda leaf: rng.uniform(0.1, 0.3, leaf.shape).astype("f"), shapes)
     config = config.replace(pretrain_steps=0, tune_steps=5, weight_decay=1.0)
-    problem = problem.replace(init=bncnn.training.Classifier(config.net, start, None))
-    members = sweep(bncnn.STAGES, config, problem, grid={"frozen": range(13)}, chunk=13)
+    problem = problem.replace(init=Classifier(config.net, start, Spheres()))
+    members = sweep(config.stages, config, problem, grid={"frozen": range(13)}, chunk=13)
     for frozen in range(13):
         for kind, layers in members[frozen].variables.items():
             for name, layer in layers.items():
                 same = [layer[part].tobytes() == start[kind][name][part].tobytes() for part in layer]
-                assert same == [DEPTH[name] <= frozen] * len(same), (frozen, kind, name)
+                assert same == [BNCNN.depths[name] <= frozen] * len(same), (frozen, kind, name)
 
 
 def bearing(label, machine, seed):
@@ -155,7 +162,7 @@ def test_no_task_sees_its_test_rows():
     assert not {row.tobytes() for row in test.x} & {row.tobytes() for row in plan.problem.target.x}
     runs = bncnn_tasks.OtherRuns(shipped, (1, 6), 1)
     assert not {r.name for r in runs.train} & {r.name for r in runs.others}
-    few, early = runs.plan("other-run/5", 0).problem.target, runs.plan("first-rows/34", 0).problem.target
+    few, early = runs.training("other-run/5", 0).problem.target, runs.training("first-rows/34", 0).problem.target
     assert np.bincount(few.y[few.y >= 0]).tolist() == [820, 5, 5] and not few.x[few.y < 0].any()
     np.testing.assert_allclose(early.x[early.y == 1], runs.unlabelled.front_end(runs.train[1].cut(0, 194))[160:])
 

@@ -9,11 +9,12 @@ from scipy.spatial.distance import cdist
 from scipy.stats import entropy
 
 from jfault.methods.base import Domain, Problem
-from jfault.methods.bncnn import PAPER, batches
-from jfault.methods.bncnn.relabel import pooled
+from jfault.methods.sampling import Sampler
+from jfault.nets import contract
 from jfault.nets.bncnn import BNCNN
-from jfault.ops.fading import fade, room_to_fade
+from jfault.ops.groups import moving_means
 from jfault.ops.sample_transfer import DISTANCES, FLOOR, distance, nearest
+from jfault.process.fading import Fading
 
 RNG = np.random.default_rng(0)
 SOURCE, TARGET = RNG.normal(size=(60, 5)).astype("f"), RNG.normal(size=(9, 5)).astype("f")
@@ -45,13 +46,13 @@ class Plain(nn.Module):
     """The twelve layers from Flax's own."""
 
     @nn.compact
-    def __call__(self, x, frozen):
-        def activate(h, name, depth):
-            return nn.elu(nn.BatchNorm(frozen >= depth, momentum=0.9, name=name)(h))
+    def __call__(self, x, train):
+        def activate(h, name):
+            return nn.elu(nn.BatchNorm(not train, momentum=0.9, name=name)(h))
 
-        h = activate(nn.Conv(16, 3, padding="VALID", use_bias=False, name="conv1")(x[..., None]), "norm1", 2)
-        h = activate(nn.Conv(16, 3, padding="VALID", use_bias=False, name="conv2")(h), "norm2", 5)
-        h = activate(nn.Dense(64, use_bias=False, name="dense")(h.mT.reshape(len(x), -1)), "norm3", 9)
+        h = activate(nn.Conv(16, 3, padding="VALID", use_bias=False, name="conv1")(x[..., None]), "norm1")
+        h = activate(nn.Conv(16, 3, padding="VALID", use_bias=False, name="conv2")(h), "norm2")
+        h = activate(nn.Dense(64, use_bias=False, name="dense")(h.mT.reshape(len(x), -1)), "norm3")
         return {"logits": nn.Dense(3, name="head")(h)}
 
 
@@ -63,7 +64,9 @@ def test_the_network_and_its_gradient_equal_flax_layers():
 
     def everything(net):
         def loss(params):
-            acts, statistics = net.apply(variables | {"params": params}, x, 3, mutable="batch_stats")
+            held = {"norm1": jnp.bool(True), "norm2": jnp.bool(False)}
+            acts, after = contract.in_training(net, variables | {"params": params}, x, jax.random.key(0), held)
+            statistics = after["batch_stats"]
             return jnp.sin(acts["logits"]).sum(), (acts["logits"], statistics)
 
         return jax.tree.leaves(jax.jit(jax.grad(loss, has_aux=True))(variables["params"]))
@@ -76,9 +79,8 @@ def test_batches_balance_the_classes_and_reach_every_labelled_example():
     source_y, target_y = np.repeat([0, 1], [1000, 44]).astype("i"), np.array([1] * 10 + [-1] * 3, "i")
     x = np.arange(1057, dtype="f")[:, None]
     problem = Problem(Domain(x[:1044], source_y, source_y), Domain(x[1044:], target_y, target_y), ("a", "b"))
-    config = PAPER.replace(batch=40000, target_share=0.6)
-    menu = jax.jit(batches.diet)(config, problem, source_y, target_y)
-    drawn, labels = map(np.asarray, jax.jit(batches.draw)(jax.random.key(0), config, problem, menu))
+    sampler = jax.jit(Sampler.of)(problem, source_y, target_y, target_share=0.6)
+    drawn, labels = map(np.asarray, jax.jit(sampler.draw, static_argnums=2)(jax.random.key(0), problem, 40000))
     assert set(drawn[:, 0]) == set(range(1054))
     assert (labels == (drawn[:, 0] >= 1000)).all()
     assert labels.mean() == pytest.approx(0.5, abs=0.01)
@@ -87,13 +89,13 @@ def test_batches_balance_the_classes_and_reach_every_labelled_example():
 
 def test_fading_keeps_normal_noise_and_spares_classes_that_differ_in_size():
     x, healthy = RNG.normal(size=(2, 3000, 4, 2)).astype("f")
-    faded = np.asarray(jax.jit(fade)(jax.random.key(0), x, healthy, np.arange(3000, dtype="f") % 2))
+    faded = np.asarray(Fading(unrest=0.0, room=jnp.array([0.0, 1]))(jax.random.key(0), x, np.arange(3000) % 2, healthy))
     np.testing.assert_array_equal(faded[::2], x[::2])
     assert faded[1::2].std() == pytest.approx(1, abs=0.08) and not np.allclose(faded, x)
     means = np.array([[1, 1, 0], [3, 3.2, 0], [0, 1, 2]], "f")[..., None]
-    assert jax.jit(room_to_fade, static_argnums=2)(means, np.arange(3, dtype="i"), 3).tolist() == [0, 0, 1]
+    assert Fading().fit(means, np.arange(3, dtype="i"), 3).room.tolist() == [0, 0, 1]
 
 
 def test_pooling_stays_within_a_recording():
     values, group = np.arange(7, dtype="f")[:, None], np.array([0, 0, 0, 0, 1, 2, 2], "i")
-    assert jax.jit(pooled)(values, group, 1)[:, 0].tolist() == [0.5, 1, 2, 2.5, 4, 5.5, 5.5]
+    assert jax.jit(moving_means)(values, group, 1)[:, 0].tolist() == [0.5, 1, 2, 2.5, 4, 5.5, 5.5]

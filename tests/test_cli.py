@@ -207,6 +207,7 @@ def test_an_interrupted_training_resumes_to_the_same_model(run, monkeypatch):
     save = checkpoint.save
     with monkeypatch.context() as patch:
         patch.setattr(runner, "CHECKPOINT_SECONDS", -1)
+        patch.setattr(runner, "FIRST_STRETCH", 2)
         patch.setattr(checkpoint, "save", save_and_stop)
         assert run(f"{FTNN} --out resumed").status == 130
     assert not Path("resumed").exists()

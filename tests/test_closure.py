@@ -4,14 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial.distance import cdist, squareform
 
 from jfault.errors import InputError
 from jfault.ops import closure, similarity
 from jfault.ops.closure import lambda_cut, transitive_closure
+from jfault.ops.distances import distances
 from jfault.report.clustering import dynamic_clustering
 
 # R* times 10,000 as printed, slips included, by Wei, Zhang and Yang, J. Harbin Inst. Tech. 56(3), 2024. The rows are
@@ -147,7 +147,7 @@ def test_whitening_gives_the_shrunk_mahalanobis_distance():
 def test_similarity_falls_linearly_from_one_to_zero(manhattan, metric):
     x = np.random.default_rng(0).normal(size=(9, 6)).astype(np.float32)
     d = cdist(x, x, metric)
-    r = similarity.fuzzy_similarity(similarity.distances(jnp.asarray(x), jnp.asarray(x), manhattan), float(d.max()))
+    r = similarity.fuzzy_similarity(distances(jnp.asarray(x), jnp.asarray(x), manhattan), float(d.max()))
     np.testing.assert_allclose(r, 1 - d / d.max(), atol=1e-5)
 
 

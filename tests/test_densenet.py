@@ -5,14 +5,14 @@ import jax
 import numpy as np
 import pytest
 import tiny_densenet
+from benchmarks.densenet import whole_network
 from safetensors.numpy import load_file
 from scipy.signal import correlate
 
 from jfault.data.recording import Recording
 from jfault.errors import MissingDataError
+from jfault.frontends.densenet import TrunkMaps, over_images
 from jfault.frontends.image import Image, draw
-from jfault.methods.fuzzy.densenet import TrunkMaps, over_images
-from jfault.nets.densenet import DenseNet
 from jfault.nets.densenet_weights import FILE, VARIABLE, Weights
 
 
@@ -48,7 +48,7 @@ def test_a_small_densenet_equals_the_textbook_form_on_odd_sizes(tmp_path, monkey
     weights = tiny_densenet.write(tmp_path)
     monkeypatch.setenv(VARIABLE, str(tmp_path))
     images = np.random.default_rng(0).normal(size=(2, 27, 18, 3)).astype(np.float32)
-    ours = jax.jit(DenseNet(weights.blocks).apply)({"params": weights.load()}, images)
+    ours = jax.jit(whole_network, static_argnums=2)(weights.load(), images, weights.blocks)
     maps = np.stack([textbook(load_file(tmp_path / FILE), weights.blocks, x.transpose(2, 0, 1)) for x in images])
     np.testing.assert_allclose(ours["features"], maps.mean((2, 3)), atol=1e-4)
     np.testing.assert_allclose(ours["pooled"], maps.clip(0).mean((2, 3)), atol=1e-4)
@@ -65,7 +65,7 @@ def test_the_imagenet_features_equal_timms():
     images = np.random.default_rng(0).normal(size=(2, 96, 96, 3)).astype(np.float32)
     with torch.no_grad():
         theirs = net.forward_features(torch.tensor(images).permute(0, 3, 1, 2)).mean((2, 3)).numpy()
-    ours = jax.jit(DenseNet().apply)({"params": Weights().load()}, images)["pooled"]
+    ours = jax.jit(whole_network)(Weights().load(), images)["pooled"]
     assert ours.shape == (2, 1920)
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
 

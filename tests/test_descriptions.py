@@ -1,8 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from jfault.data.descriptions import Descriptions, from_table, read_descriptions
 from jfault.datasets.tep_descriptions import DESCRIPTIONS, GROUPS

@@ -2,14 +2,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from sklearn.metrics import accuracy_score, balanced_accuracy_score
+from hypothesis import given, strategies as st
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, precision_score
 
 import jfault
 from jfault.data.recording import Recording
+from jfault.diagnosis import Diagnosis
 from jfault.errors import InputError
-from jfault.model.diagnosis import Diagnosis
+from jfault.frontends.rows import Rows
+from jfault.frontends.windows import Raw
 
 CLASSES = ("normal", "inner", "Leak")
 VERDICTS = (*CLASSES, "unknown")
@@ -22,7 +23,7 @@ def oracle(per_row=False):
         rows = [VERDICTS[int(number)] for number in recording.samples[:, 0]]
         return Diagnosis(recording.name, rows[0], {}, {}, rows if per_row else None)
 
-    return SimpleNamespace(classes=CLASSES, front_end=SimpleNamespace(per_row=per_row), diagnose=diagnose)
+    return SimpleNamespace(classes=CLASSES, front_end=Rows() if per_row else Raw(), diagnose=diagnose)
 
 
 def saying(*verdicts, **facts):
@@ -36,6 +37,8 @@ def test_scores_equal_those_of_scikit_learn(pairs):
     truth, verdicts = zip(*pairs, strict=True)
     assert result.balanced_accuracy == pytest.approx(balanced_accuracy_score(truth, verdicts))
     assert result.accuracy == pytest.approx(accuracy_score(truth, verdicts))
+    precision = precision_score(truth, verdicts, labels=list(result.precision), average=None, zero_division=0)
+    assert list(result.precision.values()) == pytest.approx(precision)
 
 
 def test_unknown_is_wrong_but_no_false_alarm():

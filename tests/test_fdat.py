@@ -5,22 +5,21 @@ import fdat_tep
 import jax
 import numpy as np
 import pytest
+from baselines import zero_shot as baselines
 from benchmarks import fdat as benchmark
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
 import jfault
-from jfault.datasets import simulated
-from jfault.datasets import simulated_plant as plant
+from jfault.datasets import simulated, simulated_plant as plant
 from jfault.errors import InputError
-from jfault.methods import fdat
-from jfault.methods.base import Domain, Problem, Request
-from jfault.methods.fdat import baselines, external, signatures
-from jfault.methods.fdat.rules import Attributes, decide
+from jfault.methods import prototypes as signatures
+from jfault.methods.attribute_classifiers import AttributeClassifiers
+from jfault.methods.attributes import decide
+from jfault.methods.base import Domain, Problem
+from jfault.methods.descriptions import Attributes
 from jfault.ops.spca import supervised_components
-from jfault.training import sweep
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 UNSEEN = ("warm_coolant", "coolant_swings")
@@ -61,7 +60,7 @@ def test_supervised_components_equal_the_kernel_form(seed):
 
 def test_naive_bayes_equals_scikit_learn_and_leaves_float64_off(posed):
     problem, queries = posed
-    state = sweep.train(fdat.STAGES, fdat.PAPER, problem)
+    state = jfault.fit(jfault.recipes.fdat, problem).state
     assert not jax.config.jax_enable_x64
     with jax.enable_x64(True):
         ours = np.asarray(jax.jit(type(state).log_odds)(state, queries))
@@ -69,13 +68,13 @@ def test_naive_bayes_equals_scikit_learn_and_leaves_float64_off(posed):
     for found, column in zip(ours.T, problem.attributes.matrix[problem.source.y].T, strict=True):
         joint = GaussianNB().fit(features, column).predict_joint_log_proba(state.projection(queries))
         np.testing.assert_allclose(found, joint[:, 1] - joint[:, 0], rtol=1e-7, atol=1e-7)
-    outside = external.fit(GaussianNB(), fdat.PAPER, problem)
+    outside = jfault.fit(AttributeClassifiers(classifier=GaussianNB()), problem).state
     np.testing.assert_array_equal(outside.log_odds(queries) > 0, ours > 0)
 
 
 def test_the_benchmarks_contenders_agree():
-    ours, theirs = (make()() for make in benchmark.case(large=False).contenders.values())
-    np.testing.assert_allclose(ours, theirs, atol=1e-9)
+    ours, *theirs = (make()() for make in benchmark.case(large=False).contenders.values())
+    np.testing.assert_allclose([ours, ours], theirs, atol=1e-9)
 
 
 @given(st.integers(0, 1000))
@@ -97,11 +96,10 @@ def test_both_rules_equal_their_definitions(seed):
     np.testing.assert_allclose(found[:, 4:], products / products.sum(1, keepdims=True), atol=1e-5)
 
 
-def test_signatures_are_a_ridge_regression_and_hold_out_each_fault(posed, monkeypatch):
-    monkeypatch.setattr(signatures, "RIDGES", (0.3,))
+def test_signatures_are_a_ridge_regression_and_hold_out_each_fault(posed):
     attributes = posed[0].attributes
     profiles = np.random.default_rng(0).random((8, 4), np.float32)
-    learnt, held_out = jax.jit(lambda p, a: signatures.learn_signatures(p, a))(profiles, attributes)
+    learnt, held_out = jax.jit(lambda p, a: signatures.learn_signatures(p, a, (0.3,)))(profiles, attributes)
     design = np.asarray(jax.jit(signatures._design)(attributes))
     ridge = Ridge(0.3, fit_intercept=False)
     np.testing.assert_allclose(learnt, ridge.fit(design[:5], profiles[:5]).coef_.T, atol=1e-4)
@@ -116,8 +114,8 @@ def test_a_baseline_names_new_combinations_of_attributes(name):
     x = (matrix[y] + 0.2 * rng.standard_normal((270, 6))).astype(np.float32)
     attributes = Attributes(matrix, np.ones(9, bool), np.arange(9) < 6, tuple("abcdef"))
     seen = Domain(x[:180], y[:180], y[:180])
-    prediction, _ = fdat_tep.fit_predict(
-        name, "unseen", 0, Problem(seen, seen, tuple("012345678"), attributes), x[180:]
+    prediction = fdat_tep.fitted(name, "unseen", 0, Problem(seen, seen, tuple("012345678"), attributes)).predict(
+        x[180:]
     )
     assert np.mean(prediction.probabilities.argmax(1) == y[180:]) > 0.8
 
@@ -153,8 +151,16 @@ def test_describing_a_fault_later_equals_describing_it_at_first(source, recipe, 
     expected, found = at_first.diagnose(table), later.diagnose(table)
     assert found.verdict == expected.verdict
     assert max(found.probabilities, key=found.probabilities.get) in UNSEEN
+    assert found.verdict in UNSEEN
     assert found.probabilities == pytest.approx(expected.probabilities, abs=1e-3)
     assert found.evidence["attributes_for"] == pytest.approx(expected.evidence["attributes_for"], abs=1e-3)
+
+
+def test_without_normal_examples_the_plants_healthy_table_is_given_no_fault(source):
+    with pytest.warns(UserWarning, match="no examples of normal"):
+        model = jfault.train("fdat", [r.cut(100, 300) for r in source[1:]], attributes=SAID)
+    assert model.diagnose(plant.run("normal", seed=1)).verdict == "unknown"
+    assert model.diagnose(plant.run("coolant_swings", onset=0, seed=1)).verdict == "coolant_swings"
 
 
 def test_without_normal_examples_a_healthy_table_is_given_no_fault():
@@ -191,27 +197,27 @@ def test_what_is_doubtful_in_the_descriptions_is_named(source):
     said["rupture"] = said["leak"] | {"location": "drain"}
     del said["hot_feed"]
     with warnings.catch_warnings(record=True, action="always") as caught:
-        fdat.plan(Request(source, attributes=said))
+        jfault.prepare("fdat", source, attributes=said)
     text = "\n".join(str(warning.message) for warning in caught)
     assert "warm_coolant, twin have identical descriptions" in text
-    assert "leak, rupture differ at most in attributes that no seen fault teaches" in text
+    assert "leak, rupture differ only in attributes that no seen fault teaches" in text
     assert "none has them or all do: location: tank, location: drain" in text
     assert "no description, so they teach no attribute: hot_feed" in text
 
 
 def test_requests_that_cannot_work_are_refused(source, model):
     for cause, request in {
-        "needs --attributes": Request(source),
-        "needs --source": Request(attributes=SAID),
-        "leave out --target": Request(source, source, attributes=SAID),
-        "leave out --init": Request(source, attributes=SAID, init=model),
-        "at least two faults": Request(source, attributes="tep"),
-        "teach nothing": Request(source, attributes={name: {"bad": 1} for name in SAID}),
+        "needs --attributes": dict(source=source),
+        "needs --source": dict(attributes=SAID),
+        "leave out --target": dict(source=source, target=source, attributes=SAID),
+        "leave out --init": dict(source=source, attributes=SAID, init=model),
+        "at least two faults": dict(source=source, attributes="tep"),
+        "teach nothing": dict(source=source, attributes={name: {"bad": 1} for name in SAID}),
     }.items():
         with pytest.raises(InputError, match=cause):
-            fdat.plan(request)
+            jfault.prepare("fdat", **request)
     with pytest.raises(InputError, match="no rule 'nearest'"):
-        fdat.PAPER.replace(rule="nearest")
+        jfault.recipes.fdat(rule="nearest")
 
 
 def test_the_experiment_runs_on_the_simulated_plant(tmp_path):

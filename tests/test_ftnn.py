@@ -4,17 +4,18 @@ import ftnn_cwru
 import jax
 import numpy as np
 import pytest
+from baselines.spectral import Tca
 
 import jfault
 from jfault import Orders
 from jfault.datasets.simulated import bearing
 from jfault.errors import DivergenceError, InputError
 from jfault.frontends.windows import Raw, Spectrum
-from jfault.methods import ftnn
+from jfault.methods.adapt import Carry
 from jfault.methods.base import Domain, Problem
-from jfault.methods.ftnn import baselines, network
 
 KINDS = ("normal", "inner", "outer", "ball")
+PAPER = jfault.recipes.ftnn.method
 QUICK = {"front_end": Spectrum(count=16), "settings": {"steps": 200}}
 
 
@@ -96,8 +97,8 @@ def numbered(sources, targets):
 
 
 def test_unequal_domains_use_every_window_over_time():
-    draws = jax.jit(jax.vmap(network.draw, (0, None, None)))
-    x = draws(jax.random.split(jax.random.key(0), 300), ftnn.PAPER, numbered(1044, 13))[0][..., 0]
+    draws = jax.jit(jax.vmap(PAPER.draw, (0, None)))
+    x = draws(jax.random.split(jax.random.key(0), 300), numbered(1044, 13))[0][..., 0]
     assert set(np.unique(x[:, :64])) == set(range(1044))
     assert set(np.unique(x[:, 64:])) == set(range(1044, 1057))
 
@@ -107,15 +108,18 @@ def test_the_loss_is_the_papers():
     from test_mmd import reference
 
     rng = np.random.default_rng(0)
-    acts = {name: rng.normal(size=(16, 3)).astype("float32") for name in (*ftnn.PAPER.layers, "logits")}
+    acts = {name: rng.normal(size=(16, 3)).astype("float32") for name in (*PAPER.layers, "logits")}
     acts["C1"][8:] += 3
     labels = np.arange(8, dtype="int32") % 3
     paired = {name: a.reshape(2, 2, 4, 3).swapaxes(1, 2).reshape(2, 8, 3) for name, a in acts.items()}
-    gaps = np.array([reference(*paired[name], "linear") for name in ftnn.PAPER.layers])
+    gaps = np.array([reference(*paired[name], "linear") for name in PAPER.layers])
     logs = log_softmax(acts["logits"], axis=1)
     kappa = 1 - gaps.clip(0) / gaps.clip(0).sum()
     expected = -logs[np.arange(8), labels].mean() - 0.01 * logs[8:].max(1).mean() + 5 * kappa @ gaps
-    assert jax.jit(network.loss)(acts, labels, labels, np.zeros(0), ftnn.PAPER)[0] == pytest.approx(expected, rel=1e-5)
+    metrics, _ = jax.jit(PAPER.loss)(acts, labels, labels, Carry({}, {}, {}, np.zeros(0), None), 0.0, None)
+    assert metrics["loss"] == pytest.approx(expected, rel=1e-5)
+    np.testing.assert_allclose([metrics[f"mmd/{name}"] for name in PAPER.layers], gaps, atol=1e-5)
+    np.testing.assert_allclose([metrics[f"kappa/{name}"] for name in PAPER.layers], kappa, atol=1e-5)
 
 
 def test_tca_brings_the_means_together_and_keeps_the_classes():
@@ -123,8 +127,10 @@ def test_tca_brings_the_means_together_and_keeps_the_classes():
     y = np.arange(60, dtype="int32") % 2
     source, shifted = rng.normal(size=(2, 60, 5)) * 0.2 + np.outer(y - 0.5, [2, 0, 0, 0, 0])
     source, shifted = source - [0, 3, 0, 0, 0], shifted + np.array([0, 3, 0, 0, 0])
-    project = baselines.tca(Problem(Domain(source, y, y), Domain(shifted, y, y), ("a", "b")), 1, 0.01)
-    assert (baselines.svm(project(source), y, project(shifted)) == y).all()
+    model = jfault.fit(
+        Tca(dimensions=1, regulariser=0.01), Problem(Domain(source, y, y), Domain(shifted, y, y), ("a", "b"))
+    )
+    assert (model.predict(shifted).verdicts == y).all()
 
 
 @pytest.mark.parametrize(
@@ -156,7 +162,10 @@ def test_the_experiment_writes_its_table_and_plots(tmp_path, monkeypatch):
     assert rows["ftnn"]["transfer_ratio"] == pytest.approx(
         rows["ftnn"]["accuracy"][0] / rows["in-domain"]["accuracy"][0]
     )
-    assert {p.name for p in tmp_path.iterdir()} == {"results.json", "load4-0-2-tsne.png", "load4-0-2-confusion.png"}
+    assert {p.name for p in tmp_path.iterdir()} == {
+        "results.json",
+        *(f"load4-0-2-{plot}.png" for plot in ("tsne", "confusion", "history-ftnn")),
+    }
 
 
 def test_the_experiment_sweeps(tmp_path, monkeypatch):

@@ -7,15 +7,15 @@ import pytest
 import tiny_densenet
 
 import jfault
+from jfault import prepare
 from jfault.data.bearings import lookup
 from jfault.datasets import simulated, simulated_plant
 from jfault.errors import InputError
-from jfault.frontends.resampling import resample
+from jfault.frontends.densenet import TrunkMaps
 from jfault.frontends.signature import Signature
-from jfault.methods import fuzzy
+from jfault.frontends.windows import resample
 from jfault.methods.base import Domain, Problem
-from jfault.methods.fuzzy.densenet import TrunkMaps
-from jfault.model.training import prepare
+from jfault.methods.library.method import References
 from jfault.nets.densenet_weights import VARIABLE
 from jfault.training import checkpoint
 
@@ -107,7 +107,7 @@ def test_a_class_is_added_to_a_saved_model_without_moving_the_old_references(mod
     model.save(tmp_path / "library")
     new = [machine("ball"), machine("inner", 1).replace(label="Inner")]
     grown = jfault.train("fuzzy", target=new, init=tmp_path / "library")
-    assert grown.classes == ("normal", "ball", "inner", "outer")
+    assert grown.classes == ("normal", "inner", "outer", "ball")
     assert verdicts(grown, grown.classes) == grown.classes
     old = model.state.references[model.state.labels >= 0]
     np.testing.assert_array_equal(grown.state.references[: len(old)], old)
@@ -123,16 +123,16 @@ def test_references_need_labels_and_a_start_must_be_a_library(model):
     with pytest.raises(InputError, match="labelled references"):
         prepare("fuzzy", target=[unlabelled])
     with pytest.warns(UserWarning, match="no label"):
-        plan = prepare("fuzzy", target=[unlabelled, machine("outer")]).plan
-    assert plan.problem.classes == ("outer",) and (plan.problem.target.y == 0).all()
-    with pytest.raises(InputError, match="only from a fuzzy model"):
-        prepare("fuzzy", target=[machine("ball")], init=jfault.Model("ftnn", model.front_end, None, KNOWN))
+        _, problem = prepare("fuzzy", target=[unlabelled, machine("outer")]).prepared
+    assert problem.classes == ("outer",) and (problem.target.y == 0).all()
+    with pytest.raises(InputError, match="cannot start from a model that pretrained made"):
+        prepare("fuzzy", target=[machine("ball")], init="pretrained")
 
 
 def test_a_source_gives_references_that_the_no_transfer_baseline_lacks():
     training = prepare("fuzzy", [machine("inner")], [machine("normal")])
-    assert training.plan.problem.classes == ("normal", "inner") and len(training.plan.problem.source.x)
-    assert len(training.without_transfer().plan.problem.source.x) == 0
+    assert training.problem.classes == ("normal", "inner") and len(training.problem.source.x)
+    assert len(training.without_transfer().problem.source.x) == 0
     assert prepare("fuzzy", target=[machine("normal")]).without_transfer() is None
 
 
@@ -144,7 +144,7 @@ def test_each_recording_of_a_class_gets_its_own_reference_also_in_a_sweep():
     problem = Problem(jax.tree.map(lambda leaf: leaf[:0], target), target, ("a", "b"))
 
     def fit(share):
-        return fuzzy.fit(jax.random.key(0), fuzzy.TUNED.replace(share=share), problem)
+        return References(share=share, steps=0).fit(jax.random.key(0), problem)
 
     both = jax.device_get(jax.jit(jax.vmap(fit))(np.array([0.5, 1.0], np.float32)))
     present = both.labels[0] >= 0
@@ -175,13 +175,13 @@ def test_the_paper_recipe_tunes_the_tail_and_saves_only_the_changes(tiny, tmp_pa
     assert verdicts(saved, ("normal", "outer")) == ("normal", "outer")
 
     grown = jfault.train("fuzzy", target=[machine("inner")], init=saved)
-    assert grown.info["recipe"] == "paper" and grown.classes == KNOWN
+    assert grown.info["recipe"] == "paper" and grown.classes == (*model.classes, "inner")
     jax.tree.map(np.testing.assert_array_equal, grown.state.tail, model.state.tail)
 
 
 def test_the_experiment_on_simulated_data(tiny, tmp_path, monkeypatch):
     for method in ("fuzzy", "densenet-softmax"):
-        monkeypatch.setitem(fuzzy_cwru.FRONT_ENDS, method, tiny)
+        monkeypatch.setitem(fuzzy_cwru.RECIPES, method, fuzzy_cwru.RECIPES[method](front_end=tiny))
     methods = ["fuzzy", "densenet-softmax", "svm", "ann"]
     options = ["--simulated", "--seeds", "1", "--task", "cross-load/15", "--task", "left-out/same-load"]
     fuzzy_cwru.main([*options, "--out", str(tmp_path), *(f"--method={method}" for method in methods)])

@@ -49,5 +49,5 @@ def test_the_sizes_are_the_papers():
 def test_the_forms_for_large_inputs_equal_those_for_small_ones(features, monkeypatch):
     x = np.random.default_rng(0).normal(size=(2, 17, 3)).astype("float32")
     small, variables = Conv1d(features, 3).init_with_output(jax.random.key(0), x)
-    monkeypatch.setattr("jfault.ops.tricks.SMALL", 0)
+    monkeypatch.setattr("jfault.nets.layers.SMALL", 0)
     np.testing.assert_allclose(Conv1d(features, 3).apply(variables, x), small, atol=1e-5)

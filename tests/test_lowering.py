@@ -36,12 +36,12 @@ REQUESTS = {
 @pytest.mark.parametrize("name", REQUESTS)
 def test_a_sweep_lowers_for_tpu_and_cuda(name):
     training = REQUESTS[name]()
-    _, config, problem, _ = training.plan
+    method, problem = training.prepared
 
     arrays, layout = jax.tree.flatten(problem)
 
     def fit(seed, arrays):
-        state = loop.fit(training.method.stages, jax.random.key(seed), config, jax.tree.unflatten(layout, arrays))
+        state = method.fit(jax.random.key(seed), jax.tree.unflatten(layout, arrays))
         return jax.tree.leaves(state)
 
     with loop.precision_of(problem):

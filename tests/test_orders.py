@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from jfault import frontends
 from jfault.data.bearings import Orders, lookup
@@ -9,9 +8,9 @@ from jfault.data.recording import Recording
 from jfault.datasets import simulated
 from jfault.errors import InputError
 from jfault.frontends import envelopes as module
-from jfault.frontends.envelopes import DB, envelopes, local_median, segments, squared
+from jfault.frontends.envelopes import DB, Demodulation, envelopes, local_median, segments, squared
 from jfault.frontends.families import FAULTS, families
-from jfault.frontends.orders import CHARACTER, OrderSpectra, split
+from jfault.frontends.orders import CHARACTER, OrderSpectra
 
 
 def machine(label="outer", **changes):
@@ -20,7 +19,7 @@ def machine(label="outer", **changes):
 
 def noise(modulation):
     x = np.random.default_rng(0).standard_normal(40000) * modulation(np.arange(40000) / 20000)
-    return next(envelopes(Recording(x, 20000, rpm=1500, orders=lookup(6205))))
+    return next(envelopes(Recording(x, 20000, rpm=1500, orders=lookup(6205)), Demodulation()))
 
 
 def test_noise_has_the_exponential_distribution_about_a_floor_of_one():
@@ -48,7 +47,10 @@ def test_the_local_median_follows_a_slope_and_ignores_lines():
 def test_the_family_is_found_on_any_bearing_speed_and_rate(label, rpm, rate, count, error):
     orders = Orders.from_geometry(count, 1.9 / count, 1)
     recording = machine(label, orders=orders, rpm=rpm, rate=rate).replace(rpm=rpm * error)
-    found, number = families(next(envelopes(recording)), orders), FAULTS.index(label)
+    found, number = (
+        families(next(envelopes(recording, Demodulation())), orders, Demodulation.search),
+        FAULTS.index(label),
+    )
     true = {"inner": orders.bpfi, "outer": orders.bpfo, "ball": 2 * orders.bsf}[label]
     assert found.order[0, number, 0] == pytest.approx(true / error, rel=0.005)
     assert DB * found.readings["harmonics"][0, number, 0, 0] > 20
@@ -59,7 +61,7 @@ def test_examples_have_one_shape_and_do_not_depend_on_gain_or_offset():
     x = frontends.get("orders")(recording)
     assert x.dtype == np.float32
     assert OrderSpectra()(machine(rate=48000, rpm=900, orders=lookup("ZA-2115"))).shape == x.shape
-    assert split(x)[1].shape == (1, CHARACTER)
+    assert x.shape[0] == 1 and (x.shape[1] - CHARACTER) % (3 * len(FAULTS)) == 0
     for gain, offset in ((1e-30, 0), (1e25, 0), (-3, 1e6)):
         changed = recording.replace(samples=gain * recording.samples.astype(float) + offset)
         assert OrderSpectra()(changed) == pytest.approx(x, abs=0.02)
@@ -67,7 +69,7 @@ def test_examples_have_one_shape_and_do_not_depend_on_gain_or_offset():
 
 def test_segments_cover_the_recording_and_blocks_change_nothing(monkeypatch):
     recording = machine(seconds=9)
-    starts, length = segments(recording)
+    starts, length = segments(recording, Demodulation())
     assert (starts[0], starts[-1] + length) == (0, len(recording))
     assert np.diff(starts).max() <= length
     whole = OrderSpectra()(recording)
@@ -85,7 +87,7 @@ def test_the_rate_cannot_give_the_class_away():
     slow, fast = machine("normal"), machine("normal", rate=48000, seed=1)
     front = OrderSpectra().fit([slow, fast], [])
     assert front.highest == 4800
-    assert np.abs(split(front(slow))[1] - split(front(fast))[1])[:, :32].max() < 0.5
+    assert np.abs(front(slow) - front(fast))[:, -CHARACTER:][:, :32].max() < 0.5
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,14 @@ import cross_machine
 import numpy as np
 import pretrain
 import pytest
+from baselines import envelope_rule
 
 from jfault.data.bearings import Orders, lookup
 from jfault.data.recording import Recording
 from jfault.datasets import rigs, simulated
 from jfault.errors import InputError
-from jfault.methods import envelope_rule
-from jfault.model.model import load
-from jfault.model.verdict_bearing import envelope_spectrum
+from jfault.model import load
+from jfault.report.vibration import envelope_spectrum
 from jfault.training.checkpoint import PRETRAINED
 
 LABELS = ("normal", "inner", "outer", "ball")
@@ -158,24 +158,28 @@ def test_a_baseline_passes_its_own_machine_and_no_other(model):
     assert "baseline" in far.evidence["reason"]
 
 
-def test_a_baseline_discounts_the_machines_own_lines_until_they_grow(model):
+FAINT = pytest.mark.xfail(strict=True, reason="lines this faint are still put down to a sound race")
+
+
+@pytest.mark.parametrize(("own", "grown"), [pytest.param(3, 12, marks=FAINT), (4, 20)])
+def test_a_baseline_discounts_the_machines_own_lines_until_they_grow(model, own, grown):
     def humming(seed, size):
         return knocked(machine("normal", seed=seed), np.arange(0, 1.98, 1 / (3.585 * 25)), size)
 
-    assert model.diagnose(humming(1, 4)).verdict == "outer"
-    same = model.diagnose(humming(1, 4), baseline=[humming(2, 4)])
+    assert model.diagnose(humming(1, own)).verdict == "outer"
+    same = model.diagnose(humming(1, own), baseline=[humming(2, own)])
     assert same.verdict == max(same.probabilities, key=same.probabilities.get) == "normal"
-    assert model.diagnose(humming(1, 20), baseline=[humming(2, 4)]).verdict != "normal"
+    assert model.diagnose(humming(1, grown), baseline=[humming(2, own)]).verdict != "normal"
 
 
 def test_classes_learnt_on_the_machine_need_no_lines(model):
-    tuned = replace(model, method="ftnn", classes=("ball", "a", "b", "c"))
+    tuned = replace(model, judge=replace(model.judge, needs_evidence=False), classes=("ball", "a", "b", "c"))
     assert tuned.diagnose(machine("normal")).verdict == "ball"
-    assert replace(tuned, info={"needs_evidence": True}).diagnose(machine("normal")).verdict == "unknown"
+    assert replace(tuned, judge=model.judge).diagnose(machine("normal")).verdict == "unknown"
 
 
 def test_a_verdict_needs_no_heavy_import():
-    code = "import sys, jfault.model.verdict_bearing, jfault.nets.order_net; sys.exit('scipy.signal' in sys.modules)"
+    code = "import sys, jfault.vibration.judge, jfault.nets.order_net; sys.exit('scipy.signal' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

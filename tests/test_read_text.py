@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from jfault.data.read import read
 from jfault.data.readers import arrays, channels, contents, text

@@ -9,16 +9,14 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy import stats
 
 import jfault
 from jfault.data.bearings import lookup
 from jfault.datasets.simulated import bearing
+from jfault.diagnosis import Diagnosis, Failure
 from jfault.errors import StorageError
-from jfault.model.batch import Failure
-from jfault.model.diagnosis import Diagnosis
 from jfault.report import charts, destination, page, process, spreadsheet, vibration
 
 ODD_NAMES = ("<b>x</b>", "[red]", "$a_$", "=1+1")

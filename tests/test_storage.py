@@ -7,12 +7,15 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+import jfault
 from jfault.errors import StorageError
 from jfault.frontends.windows import Raw
+from jfault.nets.densenet_weights import VARIABLE, Weights
 from jfault.nets.domain_cnn import DomainCNN
 from jfault.training import checkpoint
 
@@ -150,7 +153,7 @@ def edit(old, new):
         (flip_a_bit, "damaged"),
         (edit("first", "frost"), "checksum"),
         (edit("{", ""), "damaged"),
-        (edit('"format_version": 1', '"format_version": 99'), "newer jfault"),
+        (edit('"format_version": 2', '"format_version": 99'), "newer jfault"),
         (lambda folder: next(folder.glob("arrays-*")).rename(folder / "gone"), "damaged"),
         (lambda folder: (folder / checkpoint.HEADER).unlink(), "not a jfault model"),
     ],
@@ -161,14 +164,77 @@ def test_a_damaged_or_newer_model_gives_a_clear_error(saved, harm, cause):
         checkpoint.load(saved)
 
 
+def rewrite(folder, version, content):
+    header = json.loads((folder / checkpoint.HEADER).read_text())
+    header |= {"format_version": version, "content": content, "count": 0, "sha256": checkpoint.digest(content, [])}
+    (folder / checkpoint.HEADER).write_text(json.dumps(header))
+
+
 @pytest.mark.parametrize("name", ["os:mkdir", "jfault.model.model:load", "jfault.data.sources:Path"])
-def test_loading_calls_nothing_but_jfaults_dataclasses(saved, tmp_path, name):
-    header = json.loads((saved / checkpoint.HEADER).read_text())
-    header |= {"content": {"type": name, "fields": {"path": str(tmp_path / "made")}}, "count": 0}
-    (saved / checkpoint.HEADER).write_text(json.dumps(header | {"sha256": checkpoint.digest(header["content"], [])}))
+def test_format_1_calls_nothing_but_the_classes_that_it_saved(saved, tmp_path, name):
+    rewrite(saved, 1, {"type": name, "fields": {"path": str(tmp_path / "made")}})
     with pytest.raises(StorageError, match="not one of jfault's saved types"):
         checkpoint.load(saved)
     assert not (tmp_path / "made").exists()
+
+
+def test_an_unregistered_tag_says_what_to_import_and_imports_nothing(saved, tmp_path, monkeypatch):
+    (tmp_path / "my_lab.py").write_text("")
+    monkeypatch.syspath_prepend(tmp_path)
+    rewrite(saved, 2, {"tag": "lab.absent", "version": 1, "module": "my_lab", "fields": {}})
+    with pytest.raises(StorageError, match=r"'lab\.absent'.*`import my_lab`"):
+        checkpoint.load(saved)
+    assert "my_lab" not in sys.modules
+
+
+@pytest.mark.parametrize("change", [{"version": 99}, {"fields": {"colour": 1}}, {"tag": "jfault.later"}])
+def test_a_class_from_a_later_release_asks_for_an_upgrade(saved, change):
+    rewrite(saved, 2, {"tag": "jfault.raw", "version": 1, "fields": {}} | change)
+    with pytest.raises(StorageError, match=r"^cannot open.*upgrade jfault"):
+        checkpoint.load(saved)
+
+
+def test_an_earlier_version_of_a_users_class_is_upgraded(saved):
+    @jfault.register("test.gain", version=2, upgrade=lambda fields, version: {"db": 10 * fields["bel"]})
+    class Gain(NamedTuple):
+        db: float
+
+    rewrite(saved, 2, {"tag": "test.gain", "version": 1, "fields": {"bel": 2}})
+    assert checkpoint.load(saved).db == 20
+
+
+def test_nothing_is_saved_that_would_come_back_different(tmp_path):
+    @jfault.register("test.loose")
+    class Loose(Raw):
+        def __init__(self):
+            vars(self)["gain"] = 2
+
+    class Pair(NamedTuple):
+        a: int
+
+    for value, cause in ((Loose(), "gain as a field"), (Pair(1), "jfault.register"), (len, "jfault.register")):
+        with pytest.raises(StorageError, match=cause):
+            checkpoint.save(tmp_path / "model", value)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("tag", ["jfault.raw", "jfault.new", "test.taken"])
+def test_a_tag_cannot_be_taken_twice(tag):
+    jfault.register("test.taken")(content)
+    with pytest.raises(jfault.JfaultError, match="is taken"):
+        jfault.register(tag)(edit)
+
+
+def test_a_model_cannot_choose_what_is_downloaded(monkeypatch):
+    asked = []
+    monkeypatch.delenv(VARIABLE, raising=False)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *a: None)
+    monkeypatch.setattr(
+        "huggingface_hub.hf_hub_download", lambda *a, local_files_only: asked.append(local_files_only) or ""
+    )
+    for weights in (Weights(), Weights("someone/else")):
+        weights.path()
+    assert asked == [False, True]
 
 
 FULL_DISK = """

@@ -1,10 +1,13 @@
+import dataclasses
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -13,7 +16,7 @@ from toy import GRID, PROBLEM, STAGES, Config
 
 from jfault.errors import DivergenceError, InputError
 from jfault.training import loop, runner
-from jfault.training.sweep import sweep, train
+from jfault.training.sweep import sweep
 
 
 @pytest.fixture(scope="module")
@@ -36,16 +39,10 @@ def test_chunks_change_nothing(whole, chunk):
 
 
 def test_seeds_settings_and_chunks_share_one_compilation():
-    traces = []
-
-    def step(*arguments):
-        traces.append(1)
-        return toy.step(*arguments)
-
-    stages = [loop.Stage("counted", toy.init, step, steps=lambda config: config.steps)]
+    chex.clear_trace_counter()
+    stages = [loop.Stage("counted", toy.init, chex.assert_max_traces(toy.step, n=1), steps=lambda config: config.steps)]
     sweep(stages, Config(), PROBLEM, seeds=5, chunk=2)
-    sweep(stages, Config(), PROBLEM, seeds=[7], grid={"rate": [0, 0.5]}, chunk=2)
-    assert len(traces) == 1
+    assert len(sweep(stages, Config(), PROBLEM, seeds=[7], grid={"rate": [0, 0.5]}, chunk=2)) == 2
 
 
 def test_divergence_names_the_step_and_marks_only_that_member():
@@ -53,7 +50,7 @@ def test_divergence_names_the_step_and_marks_only_that_member():
     assert list(members.diverged_at > 0) == [False, True, False]
     assert np.isfinite(members[2]).all()
     with pytest.raises(DivergenceError, match=f"step {members.diverged_at[1]};"):
-        train(STAGES, Config(rate=50), PROBLEM)
+        sweep(STAGES, Config(rate=50), PROBLEM)[0]
 
 
 @pytest.mark.parametrize("saves", [1, 2, 4])
@@ -79,9 +76,40 @@ def test_an_interrupted_sweep_resumes_to_the_same_result(tmp_path, monkeypatch, 
 
     load = runner.checkpoint.load
     monkeypatch.setattr(runner.checkpoint, "load", lambda *a, **k: ticks.append(1) or load(*a, **k))
-    np.testing.assert_array_equal(sweep(STAGES, Config(0.01), PROBLEM, **options).results, expected.results)
+    resumed = sweep(STAGES, Config(0.01), PROBLEM, **options)
+    chex.assert_trees_all_equal((resumed.results, resumed.history), (expected.results, expected.history))
     assert ticks
     assert not (tmp_path / "resume").exists()
+
+
+def test_the_history_has_every_step_of_every_stage(whole, monkeypatch):
+    def step(*arguments):
+        weights, loss = toy.step(*arguments)
+        return weights, {"loss": loss, "index": arguments[1]}
+
+    monkeypatch.setattr(runner, "STRETCH_SECONDS", 0)
+    stages = [STAGES[0], dataclasses.replace(STAGES[1], step=step)]
+    history = sweep(stages, Config(), PROBLEM, seeds=3, grid=GRID).history
+    np.testing.assert_allclose(history["loss"], whole.history["loss"], rtol=1e-5)
+    np.testing.assert_array_equal(history["index"][4], [np.nan] * 40 + list(range(40)))
+    assert np.isfinite(history["loss"]).all() and history["loss"].shape == (9, 80)
+
+
+def test_a_checkpoint_of_other_code_is_not_resumed(tmp_path, monkeypatch):
+    def scaled(factor):
+        def step(*arguments):
+            weights, loss = toy.step(*arguments)
+            return factor * weights, loss
+
+        return [dataclasses.replace(STAGES[0], step=step)]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(shutil, "rmtree", lambda *a, **k: None)
+        sweep(scaled(1.0), Config(0.001), PROBLEM, resume=tmp_path)
+    assert list(tmp_path.glob("chunk-*/jfault.json"))
+    resumed, fresh = (sweep(scaled(0.9), Config(0.001), PROBLEM, resume=folder) for folder in (tmp_path, None))
+    np.testing.assert_array_equal(resumed.results, fresh.results)
 
 
 def test_a_static_setting_cannot_be_swept():

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from jfault import Recording
 from jfault.frontends import symptoms
+from jfault.frontends.series import near_median
 from jfault.frontends.symptoms import Symptoms
 
 LEVEL, SPREAD, ROUGHNESS, STILLNESS = range(4)
@@ -27,13 +27,13 @@ def front_end():
 def test_the_running_median_is_exact(seed):
     z = 10 * np.random.default_rng(seed).standard_normal((12, 3))
     median = np.array([np.median(z[np.maximum(np.arange(t - 4, t + 1), 0)], axis=0) for t in range(12)])
-    np.testing.assert_array_equal(symptoms._despiked(z), np.clip(z, median - 4, median + 4))
+    np.testing.assert_array_equal(near_median(z, 4), np.clip(z, median - 4, median + 4))
 
 
 def test_the_statistics_equal_a_plain_loop():
     rng = np.random.default_rng(0)
     z, weights = rng.standard_normal((30, 1)), rng.uniform(1, 9, (30, 1))
-    found = symptoms._statistics(z, weights, 8)[-1, 0]
+    found = Symptoms()._statistics(z, weights, 8)[-1, 0]
     v, w = z[-8:, 0], weights[-8:, 0]
     squares = np.array([w @ (v - np.average(v, weights=w)) ** 2, w @ np.diff(z[-9:, 0]) ** 2])
     np.testing.assert_allclose(found, [w @ v / (w.sum() + 4), *np.sqrt(squares / (w.sum() + 4))])

@@ -3,17 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from flax import struct
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from jfault import Model, Recording
 from jfault.datasets import simulated_plant, tep
 from jfault.errors import InputError
-from jfault.frontends.dynamics import FEATURES, Dynamics, trailing_mean
+from jfault.frontends.dynamics import FEATURES, Dynamics
 from jfault.frontends.rows import Rows
-from jfault.methods.base import Prediction
-from jfault.model.verdict_rows import _fault_stretch, strongest_stretch
+from jfault.frontends.series import trailing_mean
+from jfault.methods.base import Prediction, State
+from jfault.process.judge import RowJudge, strongest_stretch
 
 NAMES = ("flow", "level", "heat")
 
@@ -175,7 +174,7 @@ def test_strongest_stretch_equals_a_search(scores):
     )
 
 
-class Thresholds(struct.PyTreeNode):
+class Thresholds(State):
     """A high flow is a surge, a high level is a leak, and a high heat is like neither."""
 
     def predict(self, x):
@@ -186,7 +185,14 @@ class Thresholds(struct.PyTreeNode):
 
 @pytest.fixture(scope="module")
 def model():
-    return Model("thresholds", Rows("linear").fit([table(2000)], ()), Thresholds(), ("normal", "surge", "leak"))
+    return Model(
+        "thresholds",
+        "thresholds",
+        Rows("linear").fit([table(2000)], ()),
+        RowJudge(),
+        Thresholds(),
+        ("normal", "surge", "leak"),
+    )
 
 
 @pytest.mark.parametrize(("rows", "onset"), [(300, 100), (5000, 4980), (6, 0), (1, 0)])
@@ -217,9 +223,9 @@ def test_stray_alarms_leave_a_table_normal(model, rows):
 
 def test_a_faint_alarm_must_last_longer_than_a_plain_one():
     abnormal = np.repeat([0.0, 1, 0], [200, 30, 200])
-    assert _fault_stretch(abnormal, np.full((430, 1), 8.0)) == (200, 230)
-    assert _fault_stretch(abnormal, np.full((430, 1), 3.0)) is None
-    assert _fault_stretch(abnormal.repeat(4), np.full((1720, 1), 3.0)) == (800, 920)
+    assert RowJudge().fault_stretch(abnormal, np.full((430, 1), 8.0)) == (200, 230)
+    assert RowJudge().fault_stretch(abnormal, np.full((430, 1), 3.0)) is None
+    assert RowJudge().fault_stretch(abnormal.repeat(4), np.full((1720, 1), 3.0)) == (800, 920)
 
 
 def test_rows_unlike_every_class_are_unknown(model):

@@ -8,13 +8,13 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import jfault
+from jfault import prepare
 from jfault.data.bearings import lookup
 from jfault.datasets.simulated import bearing
 from jfault.errors import InputError
 from jfault.frontends.envelopes import DB, PROFILE
 from jfault.frontends.orders import CHARACTER
-from jfault.methods.landmarks.state import apart, apart_on_host
-from jfault.model.training import prepare
+from jfault.methods.landmarks.state import Character
 
 KINDS = ("normal", "inner", "outer", "ball")
 RIG = {"orders": lookup("6205"), "rpm": 1750, "rate": 12_000, "machine": 0}
@@ -55,10 +55,10 @@ def target():
 def test_character_distance_is_in_decibels():
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=(2, 5, CHARACTER)).astype(np.float32)
-    np.testing.assert_allclose(apart(a, b), apart_on_host(a, b), rtol=1e-4)
+    np.testing.assert_allclose(jax.jit(Character().apart)(a, b), Character().apart(a, b), rtol=1e-4)
     a[:, PROFILE:] = b[:, PROFILE:] = 0
     a[:, :PROFILE], b[:, :PROFILE] = (x[:, :PROFILE] + x[:, PROFILE - 1 :: -1] for x in (a, b))  # No tilt.
-    np.testing.assert_allclose(apart_on_host(a, b), DB * cdist(a, b) / PROFILE**0.5, rtol=1e-4)
+    np.testing.assert_allclose(Character().apart(a, b), DB * cdist(a, b) / PROFILE**0.5, rtol=1e-4)
 
 
 def test_ftnn_carries_over_to_another_machine(source, target):
@@ -86,7 +86,7 @@ def test_ftnn_invents_no_fault_and_forgets_none(source, shown):
 
 def test_ftnn_does_not_adapt_to_lines_that_the_whole_target_has(source):
     training = prepare("ftnn", source, [made(FIELD, "outer", None, seed) for seed in range(2)])
-    adapted, plain = (t.run().state.variables for t in (training, training.without_transfer()))
+    adapted, plain = (t.run().state.lines.variables for t in (training, training.without_transfer()))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), adapted, plain)
 
 
@@ -113,7 +113,7 @@ def test_ftnn_on_one_machine_keeps_faults_without_lines(source):
 
 def test_ftnn_chooses_its_front_end(source, target):
     def chosen(source, target, **choices):
-        return prepare("ftnn", source, target, **choices).plan.front_end.name
+        return prepare("ftnn", source, target, **choices).front_end.name
 
     sizes = [*source, made(RIG, "inner", "inner-large", size=3)]
     loaded = [made(RIG, kind, None, 2, rpm=1700) for kind in KINDS]
@@ -131,7 +131,8 @@ def test_few_labels_with_any_names():
         made(FIELD, "inner", "B", size=3),
         ringing(FIELD, "C"),
     ]
-    model = few_shot(labelled)
+    with pytest.warns(UserWarning, match="so healthy,.* is taken as healthy"):
+        model = few_shot(labelled)
     assert model.classes == ("healthy", "A", "B", "C")
     for rpm in (1480, 1100):
         assert later(model, FIELD, "normal", rpm=rpm) == "healthy"
@@ -140,15 +141,22 @@ def test_few_labels_with_any_names():
     assert later(model, FIELD, "outer") == later(model, FIELD, "cage") == "unknown"
 
 
-@pytest.mark.parametrize(("name", "verdict"), [("class_3", "class_3"), ("B007", "B007"), ("rub", "unknown")])
-def test_a_code_without_lines_may_be_the_ball(target, name, verdict):
-    model = few_shot([target[0], target[1].replace(label="IR"), target[2].replace(label="OR"), ringing(FIELD, name)])
-    assert later(model, FIELD, "ball") == verdict
+@pytest.mark.parametrize("name", ["B007", "controller_fault", "spinner_unbalance", "outer_casing_rub", "ok_to_run"])
+def test_the_spelling_of_a_label_means_nothing(target, name):
+    plain, spelt = (few_shot([*target[:3], ringing(FIELD, label)]) for label in ("x", name))
+    jax.tree.map(np.testing.assert_array_equal, plain.state, spelt.state)
+    assert spelt.info["notes"] == [f"Class {name} shows no fault lines."]
+
+
+def test_what_a_class_means_is_learnt_from_its_lines_and_said(target):
+    model = few_shot([target[0], target[1].replace(label="outer_pump"), target[3].replace(label="7")])
+    assert [later(model, FIELD, kind) for kind in KINDS] == ["normal", "outer_pump", "unknown", "7"]
+    assert set(model.info["notes"]) == {"Class outer_pump shows inner fault lines.", "Class 7 shows ball fault lines."}
 
 
 def test_the_network_can_be_tuned_too(target):
     model = jfault.train("bncnn", target=target, init="pretrained", settings={"tune_steps": 20})
-    before, after = (m.state.variables["params"]["head"]["kernel"] for m in (jfault.load(), model))
+    before, after = (s.variables["params"]["head"]["kernel"] for s in (jfault.load().state, model.state.lines))
     assert not np.array_equal(before, after)
     assert [later(model, FIELD, kind) for kind in KINDS] == list(KINDS)
 

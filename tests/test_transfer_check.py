@@ -2,13 +2,13 @@ import jax
 import numpy as np
 import pytest
 
+from jfault import prepare
 from jfault.data.bearings import lookup
 from jfault.data.recording import Recording
 from jfault.datasets import simulated_plant
 from jfault.datasets.simulated import bearing
-from jfault.model import transfer_check
-from jfault.model.training import prepare
-from jfault.model.transfer_check import BASELINE, RESULT, check_transfer, hold_out
+from jfault.workflows import transfer_check
+from jfault.workflows.transfer_check import BASELINE, RESULT, check_transfer, hold_out
 
 LABELS = ("normal", "inner", "outer")
 
@@ -76,5 +76,5 @@ def test_fdat_is_scored_on_a_fault_whose_examples_are_hidden(monkeypatch):
     monkeypatch.setattr(transfer_check, "_again", lambda *a, **k: trials.append(again(*a, **k)) or trials[-1])
     training = prepare("fdat", simulated_plant.runs(rows=160, onset=60), attributes=simulated_plant.DESCRIPTIONS)
     found = check_transfer(training, training.run())
-    assert list(found.figures) == ["balanced accuracy", "recall of coolant_loss"]
-    assert "coolant_loss" not in {recording.label for recording in trials[0].request.source}
+    assert list(found.figures) == ["balanced accuracy", "recall of feed_surge"]
+    assert "feed_surge" not in {recording.label for recording in trials[0].request.source}

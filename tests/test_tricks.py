@@ -23,11 +23,8 @@ def norm_elu(own):
 
 
 CASES = [
-    ("stacked", lambda f, *blocks: f(list(blocks)), (normal(2, 3), normal(2, 3))),
-    ("stacked", lambda f, *blocks: f(list(blocks)), (normal(2, tricks.SMALL), normal(2, tricks.SMALL))),
     ("relu", lambda f, x: f(x), (normal(9),)),
     ("stored", lambda f, x: f(x), (normal(9),)),
-    ("after", lambda f, rate, gradient: f(rate, {"w": gradient}), (normal(), normal(3, 2))),
     ("max_pool", lambda f, x: f(x, 3), (normal(12, 5, 2),)),
     norm_elu(0),
     norm_elu(1),

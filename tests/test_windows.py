@@ -1,14 +1,12 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from jfault import Recording
 from jfault.data import splits
 from jfault.errors import InputError
-from jfault.frontends.resampling import resample
-from jfault.frontends.windows import Raw, Spectrum
+from jfault.frontends.windows import Raw, Spectrum, resample
 
 
 def noise(size, rate=12000, seed=0, **facts):

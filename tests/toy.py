@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from jfault.methods.base import static
+from jfault import static
 from jfault.training.loop import Stage
 
 

@@ -21,37 +21,35 @@ RATE = 1e-4
 
 
 def _setting(variables: int, classes: int, batch: int) -> tuple[Any, Any]:
-    from jfault.methods import bncnn
-    from jfault.methods.base import Domain, Problem
+    from jfault import Domain, Problem, recipes
 
     x = np.random.default_rng(0).normal(size=(ROWS, variables)).astype(np.float32)
     y = np.arange(ROWS, dtype=np.int32) % classes
     problem = Problem(Domain(x, y, y), Domain(x[:0], y[:0], y[:0]), tuple(map(str, range(classes))))
-    return bncnn.PAPER.replace(batch=batch, pretrain_steps=STEPS, learning_rate=RATE), problem
+    return recipes.bncnn(batch=batch, pretrain_steps=STEPS, learning_rate=RATE).method.prepare(problem)
 
 
 def _ours(*sizes: int) -> Callable[[], np.ndarray]:
-    from jfault.methods import bncnn
     from jfault.training.sweep import sweep
 
-    stages = [dataclasses.replace(bncnn.STAGES[0], finish=lambda carry, config, problem: ())]
     config, problem = _setting(*sizes)
-    return lambda: sweep(stages, config, problem, progress=False).loss
+    stages = [dataclasses.replace(config.stages[0], finish=lambda carry, config, problem: ())]
+    return lambda: sweep(stages, config, problem, progress=False).history["loss"][:, -1]
 
 
 def _theirs(how: str, *sizes: int) -> Callable[[], np.ndarray]:
     import jax
 
     from benchmarks import torch_bncnn
-    from jfault.methods.bncnn import STAGES, batches, training
+    from jfault.methods.finetune import schedule
     from jfault.training import loop
 
     config, problem = _setting(*sizes)
     with jax.default_device(jax.devices("cpu")[0]):
         key, problem, steps = jax.random.key(0), jax.device_put(problem), np.arange(STEPS, dtype=np.int32)
-        carry = loop.begin(STAGES[0], 0, key, config, problem, None)[0]
-        x, labels = jax.vmap(lambda i: batches.draw(loop.step_key(key, 0, i), config, problem, carry.diet))(steps)
-        rates = RATE * np.asarray(training.schedule(steps, STEPS))
+        carry = loop.begin(config.stages[0], 0, key, config, problem, None)[0]
+        x, labels = jax.vmap(lambda i: config.draw(loop.step_key(key, 0, i), carry, problem))(steps)
+        rates = RATE * np.asarray(schedule(jax.numpy.asarray(steps), STEPS))
     return torch_bncnn.trainer(carry.variables["params"], np.asarray(x), np.asarray(labels), rates.tolist(), how)
 
 

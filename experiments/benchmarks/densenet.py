@@ -18,16 +18,23 @@ def _images(count: int, size: int) -> np.ndarray:
     return np.random.default_rng(0).normal(size=(count, size, size, 3)).astype(np.float32)
 
 
+def whole_network(params: Any, images: Any, blocks: tuple[int, ...] = ()) -> Any:
+    """The activations of DenseNet's tail for some images, and its trunk's ``maps``."""
+    from jfault.nets.densenet import BLOCKS, Tail, Trunk
+
+    maps = Trunk(blocks or BLOCKS).apply({"params": params["trunk"]}, images)
+    return {**Tail().apply({"params": params["tail"]}, maps), "maps": maps}  # type: ignore[dict-item]
+
+
 def _ours(count: int, size: int) -> Callable[[], np.ndarray]:
     import jax
 
-    from jfault.methods.fuzzy.densenet import over_images
-    from jfault.nets.densenet import DenseNet
+    from jfault.frontends.densenet import over_images
     from jfault.nets.densenet_weights import Weights
 
-    images, variables = _images(count, size), {"params": Weights().load()}
-    features = jax.jit(lambda variables, x: DenseNet().apply(variables, x)["pooled"])  # type: ignore[call-overload]
-    return lambda: over_images(partial(features, variables), images)
+    images, params = _images(count, size), Weights().load()
+    features = jax.jit(lambda params, x: whole_network(params, x)["pooled"])
+    return lambda: over_images(partial(features, params), images)
 
 
 def _theirs(count: int, size: int, channels_last: bool, compiled: bool) -> Callable[[], np.ndarray]:

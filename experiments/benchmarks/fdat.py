@@ -1,4 +1,4 @@
-"""FDAT's paper recipe, fit and predict, against the same steps in NumPy and scikit-learn. All in float64."""
+"""FDAT's paper recipe, fit and predict, against the same algebra in NumPy, and against scikit-learn. All in float64."""
 
 from __future__ import annotations
 
@@ -42,13 +42,42 @@ def with_scikit_learn(matrix: np.ndarray, x: np.ndarray, y: np.ndarray, queries:
     return softmax(-(found[:, None] != matrix[-UNSEEN:]).sum(2), axis=1)
 
 
+def with_numpy(matrix: np.ndarray, x: np.ndarray, y: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """The same with jfault's algebra: each class's moments once, and all attributes' log odds in two products."""
+    from scipy.special import softmax
+
+    members, centre = np.eye(len(matrix))[y], x.mean(0)
+    centred, counts = x - centre, members.sum(0)
+    totals = members.T @ centred
+    sums = matrix.T @ totals
+    matrices = 2 * (1 - 1 / np.e) * sums[:, :, None] * sums[:, None, :] + 1e-5 * (centred.T @ centred)
+    directions = np.hstack(list(np.linalg.eigh(matrices)[1][:, :, -COMPONENTS:]))
+    firsts, seconds = totals @ directions, members.T @ (centred @ directions) ** 2
+    floor, terms = 1e-9 * (seconds.sum(0) / len(x)).max(), []
+    for has in (matrix.T, ~matrix.T):
+        count = (has @ counts)[:, None]
+        mean = has @ firsts / count
+        variance = has @ seconds / count - mean**2 + floor
+        terms.append(
+            (
+                -0.5 / variance,
+                mean / variance,
+                np.log(count[:, 0]) - 0.5 * (np.log(variance) + mean**2 / variance).sum(1),
+            )
+        )
+    square, linear, constant = (a - b for a, b in zip(*terms, strict=True))
+    asked = queries - centre
+    found = (asked @ directions) ** 2 @ square.T + asked @ (directions @ linear.T) + constant > 0
+    return softmax(-(found[:, None] != matrix[-UNSEEN:]).sum(2), axis=1)
+
+
 def with_jfault() -> Callable[..., np.ndarray]:
     """The same function, compiled."""
     import jax
 
-    from jfault.methods import fdat
+    from jfault.methods.attributes import AttributeTransfer
     from jfault.methods.base import Domain, Problem
-    from jfault.methods.fdat.rules import Attributes
+    from jfault.methods.descriptions import Attributes
 
     @jax.jit
     def program(matrix: Any, x: Any, y: Any, queries: Any) -> Any:
@@ -56,7 +85,7 @@ def with_jfault() -> Callable[..., np.ndarray]:
         order = jax.numpy.arange(len(classes))
         attributes = Attributes(matrix, order >= 0, order < len(classes) - UNSEEN, names)
         posed = Problem(Domain(x, y, y), Domain(x[:0], y[:0], y[:0]), classes, attributes)
-        state = fdat.fit(jax.random.key(0), fdat.PAPER.replace(components=COMPONENTS), posed)
+        state = AttributeTransfer(components=COMPONENTS).fit(jax.random.key(0), posed)
         return state.predict(queries).probabilities[:, -UNSEEN:]
 
     def run(*data: np.ndarray) -> np.ndarray:
@@ -78,6 +107,10 @@ def case(large: bool) -> Case:
         return set_up
 
     return Case(
-        {OURS: contender(with_jfault), "scikit-learn": contender(lambda: with_scikit_learn)},
+        {
+            OURS: contender(with_jfault),
+            "numpy": contender(lambda: with_numpy),
+            "scikit-learn": contender(lambda: with_scikit_learn),
+        },
         f"{faults} faults of {rows} rows, {variables} variables, {attributes} attributes",
     )

@@ -22,13 +22,12 @@ RATE = 1e-5
 
 
 def _setting(length: int, batch: int, steps: int) -> tuple[Any, Any]:
-    from jfault.methods import ftnn
-    from jfault.methods.base import Domain, Problem
+    from jfault import Domain, Problem, recipes
 
     x = np.random.default_rng(0).normal(size=(2, 404, length)).astype(np.float32)
     y = np.arange(404, dtype=np.int32) % 4
     problem = Problem(Domain(x[0], y, y), Domain(1.2 * x[1], y, y), tuple("abcd"))
-    return ftnn.PAPER.replace(batch=batch, steps=steps, learning_rate=RATE), problem
+    return recipes.ftnn(batch=batch, steps=steps, learning_rate=RATE).method.prepare(problem)
 
 
 def _nothing(state: Any, config: Any, problem: Any) -> tuple[()]:
@@ -36,26 +35,24 @@ def _nothing(state: Any, config: Any, problem: Any) -> tuple[()]:
 
 
 def _ours(sizes: tuple[int, int, int], grid: dict[str, Any]) -> Callable[[], np.ndarray]:
-    from jfault.methods import ftnn
     from jfault.training.sweep import sweep
 
-    stages = [dataclasses.replace(ftnn.STAGES[0], finish=_nothing)]
     config, problem = _setting(*sizes)
-    return lambda: sweep(stages, config, problem, grid=grid, progress=False).loss
+    stages = [dataclasses.replace(config.stages[0], finish=_nothing)]
+    return lambda: sweep(stages, config, problem, grid=grid, progress=False).history["loss"][:, -1]
 
 
 def _theirs(sizes: tuple[int, int, int], grid: dict[str, Any], how: str, ensemble: bool) -> Callable[[], np.ndarray]:
     import jax
 
     from benchmarks import torch_ftnn
-    from jfault.methods.ftnn import network
     from jfault.training import loop
 
     config, problem = _setting(*sizes)
     with jax.default_device(jax.devices("cpu")[0]):
         key, problem = jax.random.key(0), jax.device_put(problem)
-        params = loop.begin(network.STAGES[0], 0, key, config, problem, None)[0].variables["params"]
-        batches = [network.draw(loop.step_key(key, 0, i), config, problem)[:2] for i in range(config.steps)]
+        params = loop.begin(config.stages[0], 0, key, config, problem, None)[0].variables["params"]
+        batches = [config.draw(loop.step_key(key, 0, i), problem)[:2] for i in range(config.steps)]
     x, labels = (np.stack(part) for part in zip(*batches, strict=True))
     settings = list(itertools.product(*grid.values()))
     return torch_ftnn.trainer([torch_ftnn.weights(params) for _ in settings], x, labels, settings, RATE, how, ensemble)

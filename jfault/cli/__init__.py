@@ -6,6 +6,7 @@ import gc
 import os
 import sys
 import warnings
+from importlib import import_module
 from typing import Annotated
 
 import typer
@@ -15,8 +16,9 @@ from jfault.cli import terminal
 from jfault.cli.demo import demo
 from jfault.cli.diagnose import diagnose
 from jfault.cli.evaluate import evaluate
+from jfault.cli.options import text
 from jfault.cli.train import train
-from jfault.errors import JfaultError
+from jfault.errors import JfaultError, UsageError
 
 # With no markup, a name such as [red] in a message stays text.
 app = typer.Typer(
@@ -41,11 +43,17 @@ def _jfault(
     version: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version and exit.")
     ] = False,
+    modules: Annotated[
+        list[str] | None, text("--import", "MODULE", "Import a module that registers your own networks. Repeatable.")
+    ] = None,
 ) -> None:
     """Diagnose faults in bearings and industrial processes, with few labels or none.
 
     Start with `jfault demo`. Exit status: 0 done, 1 some input failed, 2 wrong usage.
     """
+    for module in modules or ():
+        sys.path.append(os.getcwd())
+        import_module(module)
 
 
 def run(argv: list[str] | None = None) -> int:
@@ -61,7 +69,7 @@ def run(argv: list[str] | None = None) -> int:
                 raise
             expected = isinstance(error, JfaultError | OSError)
             terminal.fail(str(error) if expected else f"{type(error).__name__}: {error} (JFAULT_DEBUG=1 shows where)")
-            return 2 if isinstance(error, terminal.UsageError) else 1
+            return 2 if isinstance(error, UsageError) else 1
     return 0
 
 

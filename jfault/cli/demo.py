@@ -23,8 +23,8 @@ def demo(
     """
     from jfault.data import sources
     from jfault.datasets import example_files
-    from jfault.model.training import train
     from jfault.report import destination, page
+    from jfault.workflows.training import train
 
     plant, fleet = out / "plant", out / "manifest.csv"
     reports = out / "report.html", plant / "report.html"
@@ -45,7 +45,7 @@ def demo(
     source, target, runs = plant / "source.csv", plant / "target.csv", plant / "test"
     _command("train", "bncnn", "--source", source, "--target", target, "--out", "plant-model")
     _command("diagnose", runs, "--model", "plant-model", "--report", reports[1])
-    model = train("bncnn", source, target, settings=SHORT_TRAINING)
+    model = train("bncnn", source, target, settings=SHORT_TRAINING, progress=False)
     failed += show(model, "plant-model", sources.entries(runs), report=reports[1])
 
     terminal.say()

@@ -7,20 +7,22 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from jfault.cli import options, terminal
 from jfault.cli.options import text
+from jfault.data.facts import Facts
 from jfault.errors import InputError
 
 if TYPE_CHECKING:
     from jfault.data.recording import Recording
     from jfault.data.sources import Entry
-    from jfault.model.model import Model
+    from jfault.model import Model
 
 
+@options.with_facts
 def diagnose(
     context: typer.Context,
     paths: Annotated[
@@ -37,12 +39,8 @@ def diagnose(
     report: Annotated[Path | None, text("--report", "HTML", "Also write a page with plots, worst file first.")] = None,
     csv: Annotated[Path | None, text("--csv", "CSV", "Also write a table with a line for each file.")] = None,
     as_json: options.Json = False,
-    rate: options.Rate = None,
-    rpm: options.Rpm = None,
-    bearing: options.Bearing = None,
-    geometry: options.Geometry = None,
-    orders: options.Orders = None,
-    channel: options.Channel = None,
+    *,
+    facts: Facts,
 ) -> None:
     """Give a verdict on each file, with its evidence.
 
@@ -58,7 +56,6 @@ def diagnose(
     """
     if not paths and not manifest:
         context.fail("Give the files or folders to diagnose, or --manifest.")
-    facts = options.facts(context)
 
     from jfault.report import destination, page, spreadsheet
 
@@ -74,7 +71,7 @@ def diagnose(
     raise typer.Exit(1 if failed else 0)
 
 
-def _entries(paths: Sequence[str], manifest: str | None, facts: dict[str, Any]) -> list[Entry]:
+def _entries(paths: Sequence[str], manifest: str | None, facts: Facts) -> list[Entry]:
     """The paths, then the manifest's rows. A file that both name is taken from the manifest, which knows more of it."""
     from jfault.data import sources
 
@@ -101,16 +98,12 @@ def show(
 ) -> int:
     """Diagnose the entries, print the results and write the files. Returns the number that failed."""
     from jfault.cli.listing import JsonListing, TextListing
-    from jfault.model.batch import Failure, over_files
+    from jfault.diagnosis import Diagnosis, Failure
     from jfault.progress import progress_bar
     from jfault.report import destination, page, spreadsheet
+    from jfault.workflows.batch import over_files
 
-    def examine(recording: Recording) -> tuple[Any, Any]:
-        if recording.is_table and not model.front_end.per_row:
-            raise InputError(
-                "has several columns and no sampling rate of vibration. Give --rate, or if it is a process table, "
-                "a --model that was trained on such tables"
-            )
+    def examine(recording: Recording) -> tuple[Diagnosis, page.Card | None]:
         diagnosis = model.diagnose(recording, baseline=baseline)
         return diagnosis, page.card(model, recording, diagnosis) if report else None
 
@@ -131,7 +124,7 @@ def show(
                 terminal.fail(f"{result.path}: {result.error}")
             if sheet:
                 sheet.add(result)
-            if pages:
+            if pages and card:
                 pages.add(card)
             tick(1)
     listing.finish()

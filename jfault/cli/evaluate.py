@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jfault.cli import options, terminal
+from jfault.data.facts import Facts
 
 if TYPE_CHECKING:
-    from jfault.model.evaluation import Evaluation
+    from jfault.metrics import Evaluation
 
 
+@options.with_facts
 def evaluate(
     context: typer.Context,
     data: Annotated[
@@ -24,12 +26,8 @@ def evaluate(
     model: options.ModelFolder = "pretrained",
     baseline: options.Baseline = None,
     as_json: options.Json = False,
-    rate: options.Rate = None,
-    rpm: options.Rpm = None,
-    bearing: options.Bearing = None,
-    geometry: options.Geometry = None,
-    orders: options.Orders = None,
-    channel: options.Channel = None,
+    *,
+    facts: Facts,
 ) -> None:
     """Score a model on labelled data.
 
@@ -44,10 +42,9 @@ def evaluate(
     data = data or manifest
     if not data or manifest not in (None, data):
         context.fail("Give DATA, a manifest or a folder, once.")
-    facts = options.facts(context)
 
     from jfault.data.sources import entries
-    from jfault.model import evaluation
+    from jfault.workflows import evaluation
 
     healthy = options.healthy(baseline, facts, entries(data, **facts) if baseline else ())
     result = evaluation.evaluate(options.open_model(model), data, baseline=healthy, **facts)

@@ -9,11 +9,11 @@ import typer
 
 from jfault.cli import terminal
 from jfault.data.recording import NORMAL, UNKNOWN
-from jfault.model.batch import Failure
+from jfault.diagnosis import Failure
 
 if TYPE_CHECKING:
-    from jfault.model.diagnosis import Diagnosis
-    from jfault.model.model import Model
+    from jfault.diagnosis import Diagnosis
+    from jfault.model import Model
 
 FAILED = "failed"
 NAMES_SHOWN = 4

@@ -3,49 +3,39 @@
 from __future__ import annotations
 
 import gc
+import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from jfault.cli.terminal import usage
 from jfault.data.bearings import CATALOGUE
+from jfault.data.facts import Facts
 from jfault.data.recording import NORMAL, Recording
 
 if TYPE_CHECKING:
     from jfault.data.sources import Entry
-    from jfault.model.model import Model
+    from jfault.model import Model
 
 
-def text(name: str, metavar: str, help: str) -> Any:
+def text(name: str, metavar: str, help: str) -> typer.models.OptionInfo:
     """An option that takes a value."""
     return typer.Option(name, metavar=metavar, help=help, show_default=False)
 
 
-Rate = Annotated[str | None, text("--rate", "HZ", "The sampling rate, for files that do not state it.")]
-Rpm = Annotated[str | None, text("--rpm", "RPM", "The shaft speed in revolutions per minute, to within a few percent.")]
-Bearing = Annotated[str | None, text("--bearing", "NAME", f"The bearing, from the catalogue: {', '.join(CATALOGUE)}.")]
-Geometry = Annotated[
-    str | None,
-    text(
-        "--geometry",
-        "N,BALL,PITCH,ANGLE",
-        "Or the number of its rolling elements, their diameter, the pitch diameter and the contact angle in degrees.",
-    ),
-]
-Orders = Annotated[
-    str | None,
-    text(
-        "--orders",
-        "BPFO,BPFI,BSF,FTF",
-        "Or its fault frequencies as multiples of the shaft speed. BSF is the spin order, not twice it.",
-    ),
-]
-Channel = Annotated[
-    str | None, text("--channel", "NAME", "The channel, by name or by position from 0. By default the first.")
-]
+# The options that give facts about recordings, each with the placeholder of its value and its help.
+FACTS = {
+    "rate": ("HZ", "The sampling rate, for files that do not state it."),
+    "rpm": ("RPM", "The shaft speed in revolutions per minute, to within a few percent."),
+    "bearing": ("NAME", f"The bearing, from the catalogue: {', '.join(CATALOGUE)}."),
+    "geometry": ("N,BALL,PITCH,ANGLE", "Or its rolling elements, their diameter, the pitch diameter and the angle."),
+    "orders": ("BPFO,BPFI,BSF,FTF", "Or its fault frequencies, in shaft orders. BSF is the spin order, not twice it."),
+    "channel": ("NAME", "The channel, by name or by position from 0. By default the first."),
+}
 ModelFolder = Annotated[
     str, text("--model", "DIR", "A model from `jfault train`. By default the pretrained one, for rolling bearings.")
 ]
@@ -55,20 +45,28 @@ Baseline = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
-FACTS = ("rate", "rpm", "bearing", "geometry", "orders", "channel")
+
+def with_facts(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options in FACTS. They reach it as ``facts``, checked as far as can be without a file."""
+
+    @wraps(command)
+    def run(**given: object) -> None:
+        from jfault.data.sources import check
+
+        facts = {name: value for name in FACTS if (value := given.pop(name)) is not None}
+        with usage():
+            check(**facts)
+        command(**given, facts=facts)
+
+    own = [p for p in inspect.signature(command, eval_str=True).parameters.values() if p.name != "facts"]
+    for name, (placeholder, help) in FACTS.items():
+        option = Annotated[str | None, text(f"--{name.replace('_', '-')}", placeholder, help)]
+        own.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option))
+    run.__signature__, run.__annotations__ = inspect.Signature(own), {p.name: p.annotation for p in own}  # type: ignore[attr-defined]
+    return run
 
 
-def facts(context: typer.Context) -> dict[str, Any]:
-    """The facts about recordings that the command was given, checked as far as they can be without a file."""
-    from jfault.data.sources import check
-
-    given = {name: context.params[name] for name in FACTS if context.params[name] is not None}
-    with usage():
-        check(**given)
-    return given
-
-
-def healthy(paths: Sequence[str] | None, facts: dict[str, Any], described: Sequence[Entry] = ()) -> list[Recording]:
+def healthy(paths: Sequence[str] | None, facts: Facts, described: Sequence[Entry] = ()) -> list[Recording]:
     """What ``--baseline`` names. A file that is among the entries ``described`` is read with their facts."""
     from jfault.data import sources
 
@@ -84,7 +82,7 @@ def open_model(folder: str) -> Model:
     # Importing JAX makes many objects and no garbage, and looking for some costs a tenth of a short command's time.
     gc.disable()
     try:
-        from jfault.model.model import load
+        from jfault.model import load
         from jfault.training.cache import keep_compilations
 
         keep_compilations()

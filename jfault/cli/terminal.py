@@ -14,13 +14,9 @@ from typing import Any
 
 import typer
 
-from jfault.errors import JfaultError
+from jfault.errors import JfaultError, UsageError
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-class UsageError(JfaultError):
-    """The command line itself is wrong, which ends with status 2."""
 
 
 @contextmanager

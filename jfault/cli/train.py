@@ -6,30 +6,33 @@ import shutil
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from jfault import frontends, methods
+from jfault import frontends
 from jfault.cli import options, terminal
 from jfault.cli.options import text
-from jfault.errors import InputError, JfaultError
+from jfault.data.facts import Facts
+from jfault.errors import JfaultError, UsageError
 
 if TYPE_CHECKING:
-    from jfault.model.model import Model
-    from jfault.model.training import Training
+    from jfault.fitting import Training
+    from jfault.model import Model
 
 CHECKPOINTS = "chunk-" + "[0-9a-f]" * 16
 
-Method = StrEnum("Method", methods.NAMES)  # type: ignore[misc]
-Recipe = StrEnum("Recipe", methods.RECIPES)  # type: ignore[misc]
+Recipe = StrEnum("Recipe", ("paper", "tuned"))
 FrontEnd = StrEnum("FrontEnd", frontends.NAMES)  # type: ignore[misc]
 
 
+@options.with_facts
 def train(
-    context: typer.Context,
-    method: Annotated[Method, typer.Argument(help="The method; see above.", case_sensitive=False)],
     out: Annotated[Path, text("--out", "DIR", "The folder for the model.")],
+    method: Annotated[
+        str | None,
+        typer.Argument(metavar="[METHOD]", help="See above. By default the data decide.", show_default=False),
+    ] = None,
     source: Annotated[str | None, text("--source", "DATA", "Labelled data from another machine, load or mode.")] = None,
     target: Annotated[str | None, text("--target", "DATA", "Data from the machine or plant to be diagnosed.")] = None,
     init: Annotated[str | None, text("--init", "DIR|pretrained", "A model to start from.")] = None,
@@ -46,78 +49,67 @@ def train(
     check: Annotated[
         bool, typer.Option(help="Afterwards, compare with no transfer. This costs a few more trainings.")
     ] = True,
-    rate: options.Rate = None,
-    rpm: options.Rpm = None,
-    bearing: options.Bearing = None,
-    geometry: options.Geometry = None,
-    orders: options.Orders = None,
-    channel: options.Channel = None,
+    *,
+    facts: Facts,
 ) -> None:
     """Train a model for your own machine or plant.
 
+    With no METHOD, a recipe is chosen from the data. The command says which one runs, and why.
+
     \b
-    Choose the method by what you have of the target:
+    A paper's name asks for the best recipe in its situation, or with --recipe paper for its own:
       ftnn   unlabelled recordings (--target), and labelled ones from elsewhere (--source)
       bncnn  a few labelled samples (--target), and many from elsewhere (--source or --init)
       fuzzy  a few reference recordings of each fault (--target)
       fdat   descriptions (--attributes) of faults seen (--source) and not yet seen
+
+    A recipe can also be named: class-mmd, adapted-landmarks, rehearsal, landmarks, nearest-reference, prototypes.
 
     DATA is a manifest, a folder with one subfolder per class, or a flat folder of unlabelled files. The label `normal`
     marks healthy data. An interrupted training resumes when the same command is run again.
 
     \b
     Examples:
-      jfault train ftnn --source rig.csv --target field/ --out pump-model
+      jfault train --source rig.csv --target field/ --out pump-model
       jfault train bncnn --init pretrained --target labelled.csv --out pump-model
       jfault train fuzzy --init library --target new-faults/ --out library --overwrite
       jfault train fdat --init plant-model --attributes more-faults.csv --out plant-model-2
     """
-    facts = options.facts(context)
     changes = dict(map(_setting, settings or ()))
 
     from jfault.data.sources import recordings
-    from jfault.model.training import prepare
     from jfault.training import checkpoint
     from jfault.training.cache import keep_compilations
+    from jfault.workflows.training import Choices, prepare
 
     keep_compilations()
     with terminal.usage():
         checkpoint.check_destination(out, overwrite=overwrite)
     start = None if init is None else options.open_model(init)
     data = [None if path is None else recordings(path, **facts) for path in (source, target)]
-    try:
-        choices: dict[str, Any] = {
-            "recipe": str(recipe),
-            "front_end": front_end and str(front_end),
-            "settings": changes,
-        }
-        training = prepare(str(method), *data, attributes=attributes, init=start, **choices)
-    except InputError as error:
-        # An error about one file begins with its name. Any other is about the options.
-        files = [attributes, *(recording.name for part in data for recording in part or ())]
-        if str(error).startswith(tuple(f"{name}:" for name in files)):
-            raise
-        raise terminal.UsageError(error) from error
+    choices: Choices = {"recipe": str(recipe), "front_end": front_end and str(front_end), "settings": changes}
+    training = prepare(
+        method and method.lower(), data[0], data[1], **choices | {"attributes": attributes, "init": start}
+    )
+    for line in training.describe():
+        terminal.say(line)
 
     model = _run(training, seed, out.resolve())
     model.save(out, overwrite=overwrite)
-    terminal.say(f"Saved {out}: {method}, {recipe} recipe, {model.front_end.name} front end", bold=True)
+    terminal.say(f"Saved {out}: {model.recipe_name}, {model.front_end.name} front end", bold=True)
     terminal.say(f"Classes: {', '.join(model.classes)}")
-    if method == "fdat":
-        unseen = [name for name, seen in zip(model.classes, model.state.attributes.seen, strict=True) if not seen]
-        terminal.say(f"Known from their description alone: {', '.join(unseen) or 'none'}")
     if check:
         _check(training, model)
 
 
-def _setting(pair: str) -> tuple[str, Any]:
+def _setting(pair: str) -> tuple[str, object]:
     name, equals, value = (part.strip() for part in pair.partition("="))
     if not (name and equals and value):
-        raise terminal.UsageError(f"--set takes NAME=VALUE, such as learning_rate=0.01, not {pair!r}")
+        raise UsageError(f"--set takes NAME=VALUE, such as learning_rate=0.01, not {pair!r}")
     return name.replace("-", "_"), _value(value)
 
 
-def _value(typed: str) -> Any:
+def _value(typed: str) -> object:
     """A number, true or false, several values with commas between them, or else a word."""
     if "," in typed:
         return tuple(_value(part.strip()) for part in typed.split(",") if part.strip())
@@ -143,7 +135,7 @@ def _run(training: Training, seed: int, out: Path) -> Model:
 
 
 def _check(training: Training, model: Model) -> None:
-    from jfault.model.transfer_check import check_transfer
+    from jfault.workflows.transfer_check import check_transfer
 
     terminal.say("Checking the transfer; --no-check skips this", err=True, dim=True)
     try:

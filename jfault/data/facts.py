@@ -1,12 +1,10 @@
 """Facts about a recording as people and instruments write them: rates, speeds, bearings and labels."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypedDict
 
 from jfault.data import bearings
 from jfault.data.bearings import Orders
@@ -43,6 +41,19 @@ _NAMES = {
 _QUANTITY = re.compile(r"([-+]?(?:\d{1,3}(?:[ ']\d{3})+|[.,]?\d)[\d.,]*(?:e[-+]?\d+)?)\s*(.*)")
 _VERDICTS = (NORMAL, UNKNOWN, "inner", "outer", "ball", "cage")
 _NO_LABEL = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "unlabelled", "unlabeled")
+
+
+class Facts(TypedDict, total=False):
+    """What the user may say of a recording; `jfault.read` explains each."""
+
+    rate: float | str | None
+    rpm: float | str | None
+    bearing: str | int | None
+    geometry: str | Sequence[float] | None
+    orders: str | Sequence[float] | Orders | None
+    channel: str | int | None
+    label: str | None
+    onset: int | str | None
 
 
 def fold(text: Any) -> str:

@@ -1,7 +1,5 @@
 """Manifests: tables with a row for each file and what is known of it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """From a file, and what the user says of it, to a Recording."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Sequence

@@ -82,12 +82,18 @@ class Recording:
         onset = None if self.onset is None else max(self.onset - start, 0)
         return self.replace(samples=self.samples[start:stop], onset=onset)
 
+    def labels(self, count: int) -> list[str | None]:
+        """The label of each of its first ``count`` rows, which are normal before the onset."""
+        before = min(self.onset or 0, count)
+        return [NORMAL] * before + [self.label] * (count - before)
+
     def need(self, fact: str, *also: str) -> Any:
         """The ``rate``, ``rpm`` or ``orders``. One error names the options for it and for any of ``also``."""
         missing = [_FACTS[name] for name in _FACTS if name in (fact, *also) and getattr(self, name) is None]
         if missing:
             causes = "; ".join(f"the {what} is not known: give {option}" for what, option in missing)
-            raise InputError(f"{self.name}: {causes} (or use a manifest)")
+            table = ". If it is a process table, give a --model that was trained on such tables" * self.is_table
+            raise InputError(f"{self.name}: {causes} (or use a manifest){table}")
         return getattr(self, fact)
 
     def signal(self) -> np.ndarray:

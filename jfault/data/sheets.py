@@ -1,7 +1,5 @@
 """Small tables that people type, such as manifests and fault descriptions, from text files or workbooks."""
 
-from __future__ import annotations
-
 import csv
 import os
 from collections import Counter

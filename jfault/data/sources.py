@@ -1,16 +1,14 @@
 """DATA, in every form that a user gives it, as a list of recordings that are read one at a time."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from jfault.data import facts as parse
-from jfault.data import manifest
+from jfault.data import facts as parse, manifest
+from jfault.data.facts import Facts
 from jfault.data.read import read
 from jfault.data.recording import Recording
 from jfault.errors import InputError
@@ -67,7 +65,7 @@ def check(rate: Any = None, rpm: Any = None, **facts: Any) -> None:
         )
 
 
-def entries(data: Data, **facts: Any) -> list[Entry]:
+def entries(data: Data, **facts: Unpack[Facts]) -> list[Entry]:
     """The recordings of a manifest, a folder or a file, or of a sequence of those or of Recordings, in order.
 
     ``facts`` are those of `jfault.read`. They fill in what a manifest's row or a Recording leaves open.
@@ -77,13 +75,13 @@ def entries(data: Data, **facts: Any) -> list[Entry]:
     return _finish([entry for source in sources for entry in _expand(source)], facts)
 
 
-def listed(path: str | os.PathLike[str], **facts: Any) -> list[Entry]:
+def listed(path: str | os.PathLike[str], **facts: Unpack[Facts]) -> list[Entry]:
     """As `entries`, for a file that must be a manifest."""
     check(**facts)
     return _finish(_rows(path), facts)
 
 
-def recordings(data: Data, **facts: Any) -> list[Recording]:
+def recordings(data: Data, **facts: Unpack[Facts]) -> list[Recording]:
     """Read all of `entries`. One error names every file that cannot be read."""
     found, failures = [], []
     for entry in entries(data, **facts):
@@ -96,9 +94,9 @@ def recordings(data: Data, **facts: Any) -> list[Recording]:
     return found
 
 
-def _finish(found: list[Entry], options: dict[str, Any]) -> list[Entry]:
+def _finish(found: list[Entry], given: Facts) -> list[Entry]:
     """Give each class one spelling, and each entry the options that its own facts leave room for."""
-    options = {name: value for name, value in options.items() if value is not None}
+    options = {name: value for name, value in given.items() if value is not None}
     labels = [entry.label or parse.class_label(options.get("label")) for entry in found]
     spelling = parse.spellings(labels)
     finished = []

@@ -1,7 +1,5 @@
 """Splits of recordings, made before any window is cut, so that no sample is on both sides."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

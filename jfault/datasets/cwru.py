@@ -1,7 +1,5 @@
 """The seeded faults of the Case Western Reserve University Bearing Data Center."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The files of the public data sets: used where they lie, and downloaded where they are missing."""
 
-from __future__ import annotations
-
 import csv
 import os
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The simulated files that ``jfault demo`` leaves, as an example of each way to bring data."""
 
-from __future__ import annotations
-
 import csv
 import io
 import os

@@ -1,7 +1,5 @@
 """The test-rig recordings of the MFPT bearing fault data set (E. Bechhoefer, 2013; CC BY-NC-SA 4.0)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from jfault.data.bearings import Orders

@@ -1,7 +1,5 @@
 """The four bearing rigs that the experiments compare, each a fixed part of a public data set."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from jfault.data.recording import Recording

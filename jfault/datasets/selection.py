@@ -1,13 +1,11 @@
 """What the loaders of the bearing rigs share: checked selections, and simulated stand-ins."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Iterable
 from typing import Any
 
 from jfault.data.recording import Recording
-from jfault.errors import InputError
+from jfault.errors import one_of
 
 KINDS = ("normal", "inner", "ball", "outer")
 
@@ -16,10 +14,7 @@ def chosen(what: str, values: Any, known: Iterable[Any]) -> tuple[Any, ...]:
     """One value or several as a tuple, each checked to be known."""
     known = tuple(known)
     values = tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
-    for value in values:
-        if value not in known:
-            raise InputError(f"there is no {what} {value!r}; choose from {', '.join(map(str, known))}")
-    return values
+    return tuple(one_of(what, value, known) for value in values)
 
 
 def stand_in(name: str, kind: str, **settings: Any) -> Recording:

@@ -1,7 +1,5 @@
 """Simulated bearings with a clear fault or none, for tests, demonstrations and ``--simulated``."""
 
-from __future__ import annotations
-
 import zlib
 
 import numpy as np

@@ -39,10 +39,6 @@ class Shaft:
         steps = np.interp(np.arange(count), np.linspace(0, count, len(knots)), speed / rate)
         return cls(rng.random() + np.cumsum(steps), rate)
 
-    def steady(self) -> Shaft:
-        """A clock that turns once a second, for what follows the mains and not the machine."""
-        return Shaft(np.arange(len(self.turns)) / self.rate, self.rate)
-
     @property
     def hertz(self) -> float:
         return float(self.turns[-1] - self.turns[0]) * self.rate / len(self.turns)
@@ -78,11 +74,6 @@ class Shaft:
 def load_zone(turns: np.ndarray, width: float, floor: float) -> np.ndarray:
     """Stribeck's load on a rolling element at those angles; ``width`` 0.5 loads half of the ring."""
     return floor + (1 - floor) * np.maximum(1 - (1 - np.cos(2 * np.pi * turns)) / (2 * width), 0) ** 1.5
-
-
-def bump(width: float) -> np.ndarray:
-    """One period with a smooth peak of height 1 that takes about the share ``width`` of it."""
-    return np.exp((np.cos(2 * np.pi * np.arange(TABLE) / TABLE) - 1) / (np.pi * width) ** 2)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,6 @@ An exothermic first-order reaction runs in a stirred tank. One PI loop holds the
 the temperature with the coolant valve, so a fault often shows in a valve and not in what that valve controls.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ The classic files are the Braatz group's (University of Illinois). The modes wer
 ``experiments/generate_tep_modes.py``. In both, a row is taken every three minutes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 

@@ -4,8 +4,6 @@ The matrix is Feng and Zhao's: "Fault description based attribute transfer for z
 IEEE Transactions on Industrial Informatics 17(3), 2021.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from jfault.data.descriptions import Descriptions

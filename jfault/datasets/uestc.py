@@ -1,7 +1,5 @@
 """The UESTC bearing data set (C. Liu et al., IEEE Sensors Journal, doi:10.1109/JSEN.2025.3635217)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import product
 

@@ -3,8 +3,6 @@
 Its archives cannot be fetched by a program. Unpack them anywhere under ``xjtu/`` in the data folder.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from pathlib import Path

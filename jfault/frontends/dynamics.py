@@ -1,7 +1,5 @@
 """The ``dynamics`` front end: each row of a process table, with the recent past of every variable."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
@@ -11,54 +9,14 @@ import numpy as np
 from jfault.data.recording import Recording
 from jfault.frontends import tables
 from jfault.frontends.rows import Rows
+from jfault.frontends.series import regression, trailing_mean, with_previous, without_first_of_jumps
+from jfault.registry import register
 
 FEATURES: tuple[str, ...] = ("now", "mean 8", "spread 8", "roughness 8", "mean 32", "spread 32", "roughness 32")
 FEATURES += ("residual mean 8", "residual mean 48", "residual size 48")
-# Deviations grow only logarithmically beyond this many standard deviations, so one wild value cannot fill a window.
-KNEE = 4.0
-# A link between two variables is kept if it is this many times what chance would give.
-SIGNIFICANCE = 6.0
-# A step of this many standard deviations counts in the windows only once the next row confirms it.
-JUMP = 5.0
-RIDGE = 0.01
-SMALLEST_RESIDUAL = 0.1
 
 
-def trailing_mean(x: np.ndarray, window: int) -> np.ndarray:
-    """The mean of each row and the ``window - 1`` before it, or of as many as there are."""
-    total = np.cumsum(x, axis=0)
-    total[window:] = total[window:] - total[:-window]
-    total /= np.minimum(np.arange(1, len(x) + 1), window)[:, None]
-    return total
-
-
-def _without_spikes(z: np.ndarray) -> np.ndarray:
-    """Holds the last value over the first row of a jump, which hides a spike and delays a real step by one row."""
-    previous = np.vstack([z[:1], z[:-1]])
-    jumps = np.abs(z - previous) > JUMP
-    first = jumps.copy()
-    for lag in (1, 2, 3):
-        first[lag:] &= ~jumps[:-lag]
-    return np.where(first, previous, z)
-
-
-def _with_previous(z: np.ndarray) -> np.ndarray:
-    return np.hstack([z, np.vstack([z[:1], z[:-1]])])
-
-
-def _relations(pairs: np.ndarray) -> np.ndarray:
-    """The matrix that takes a row and its predecessor to what the rest of the two leaves unexplained of each variable.
-
-    A column of the inverse covariance is that regression. The fewer the rows, the more it is shrunk.
-    """
-    rows, width = pairs.shape
-    precision = np.linalg.inv(pairs.T @ pairs / rows + (RIDGE + width / rows) * np.eye(width))
-    root = np.sqrt(np.diag(precision))
-    kept = np.abs(precision / root / root[:, None]) > min(SIGNIFICANCE / np.sqrt(rows), 0.99)
-    relations = (np.where(kept, precision, 0) / root**2)[:, : width // 2]
-    return relations / np.maximum((pairs @ relations).std(0), SMALLEST_RESIDUAL)
-
-
+@register("jfault.dynamics")
 @dataclass(frozen=True, eq=False)
 class Dynamics(Rows):
     """Rows x variables x `FEATURES`, each about 0 in normal operation. None looks ahead.
@@ -71,6 +29,9 @@ class Dynamics(Rows):
         rate: the lowest of the training tables', if all have one. A faster table looks back in strides to match.
         relations: gives the residuals.
         usual: the features' means in normal operation.
+        knee: beyond this many standard deviations a deviation grows only as its logarithm, so none can fill a window.
+        jump: a step of this many standard deviations counts in the windows only once the next row confirms it.
+        significance: a link between two variables is kept if it is this many times what chance would give.
     """
 
     name: ClassVar[str] = "dynamics"
@@ -78,6 +39,9 @@ class Dynamics(Rows):
     rate: float | None = None
     relations: np.ndarray | None = field(default=None, repr=False)
     usual: np.ndarray | None = field(default=None, repr=False)
+    knee: float = 4.0
+    jump: float = 5.0
+    significance: float = 6.0
 
     def fit(self, own: Sequence[Recording], other: Sequence[Recording]) -> Self:
         rate = self.rate if self.columns else min(r.rate or 0 for r in (*own, *other)) or None
@@ -88,22 +52,26 @@ class Dynamics(Rows):
                 return replace(fitted, relations=lender.relations, usual=lender.usual)
         healthy = tables.normal_parts(own) if tables.knows_normal(own) else ()
         series = [z for r in healthy or own for _, z in fitted._series(r)]
-        relations = (
-            _relations(np.concatenate([_with_previous(_without_spikes(z)) for z in series])) if healthy else None
-        )
-        fitted = replace(fitted, relations=relations)
+        fitted = replace(fitted, relations=fitted._relations(series) if healthy else None)
         means, weights = zip(*(fitted._average(z) for z in series), strict=True)
         usual = np.sum(means, 0) / np.maximum(np.sum(weights, 0), 1e-9)
         if not healthy:
             usual = np.median([mean / np.maximum(weight, 1e-9) for mean, weight in zip(means, weights, strict=True)], 0)
         return replace(fitted, usual=usual)
 
+    def _relations(self, series: Sequence[np.ndarray]) -> np.ndarray:
+        """The fewer the rows, the more the regression is shrunk. A residual's unit is its spread, or 0.1 at least."""
+        pairs = np.concatenate([with_previous(without_first_of_jumps(z, self.jump)) for z in series])
+        rows, width = pairs.shape
+        relations, _ = regression(pairs, 0.01 + width / rows, min(self.significance / np.sqrt(rows), 0.99))
+        return relations / np.maximum((pairs @ relations).std(0), 0.1)
+
     def _series(self, recording: Recording) -> Iterator[tuple[slice, np.ndarray]]:
         """The table's deviations as interleaved series at the model's rate; usually just one."""
         z = self.deviations(recording)
         stride = max(round(recording.rate / self.rate), 1) if recording.rate and self.rate else 1
         for phase in range(min(stride, len(z))):
-            yield slice(phase, None, stride), KNEE * np.arcsinh(z[phase::stride] / KNEE)
+            yield slice(phase, None, stride), self.knee * np.arcsinh(z[phase::stride] / self.knee)
 
     def _features(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each feature, and how far its window is filled at each row."""
@@ -112,7 +80,7 @@ class Dynamics(Rows):
             return np.minimum(np.arange(len(z)) / (window - 1), 1)[:, None]
 
         yield z, np.ones((len(z), 1))
-        z = _without_spikes(z)
+        z = without_first_of_jumps(z, self.jump)
         steps = np.abs(np.diff(z, axis=0, prepend=z[:1]))
         for window in (8, 32):
             mean = trailing_mean(z, window)
@@ -120,7 +88,7 @@ class Dynamics(Rows):
             yield np.sqrt(np.maximum(trailing_mean(z * z, window) - mean**2, 0)), filled(window)
             yield trailing_mean(steps, window), filled(window)
         # A large fault breaks the linear relations in a way that differs between plants, so it damps the residuals.
-        residual = z if self.relations is None else _with_previous(z) @ self.relations
+        residual = z if self.relations is None else with_previous(z) @ self.relations
         residual = residual / np.sqrt(1 + (z * z).mean(1, keepdims=True))
         for series, window in ((residual, 8), (residual, 48), (np.abs(residual), 48)):
             yield trailing_mean(series, window), filled(window)

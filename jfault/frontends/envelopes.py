@@ -1,22 +1,17 @@
 """Envelope spectra of a vibration signal, on an axis of shaft orders and in units of their own noise floor."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from jfault.data.recording import Recording
 from jfault.errors import InputError
 
-SECONDS = 2.0
-# A segment needs enough turns to tell a fault order from a shaft harmonic, and few enough that a drifting speed leaves
-# its lines sharp.
-TURNS = (24, 64)
 FEWEST_TURNS = 8
 # Impacts ring a structure at some kHz. A slower recording can miss them, so its silence proves nothing.
 LOWEST_RATE = 5_000.0
@@ -25,23 +20,38 @@ HIGHEST_HZ = 32_000.0
 # The bands that are demodulated, as shares of the highest frequency. Nobody knows beforehand where a machine rings.
 BANDS = np.array([(1, 32), (16, 32), (4, 16), (24, 32), (16, 24), (12, 20), (8, 16), (6, 12), (4, 8), (1, 4)]) / 32
 HARMONICS = 5
-# Fault lines are sought this far from their orders: the stated speed may be some percent off, and bearings slip.
-SEARCH = 0.085
 PROFILE = 32
 # Spectra are read at this many points in each resolved bin, so that no line falls between two.
 POINTS = 2
-# Whitening levels every resonance, and limits each bin to this many times the power of those around it, so that no tone
-# outweighs the timing of the impacts. At 0 it is cepstral pre-whitening, which flattens a steady fault's lines too.
-CEILING = 4.0
-# The envelope is log(KNEE + power / mean power), which keeps one knock from drowning a train of small impacts.
-KNEE = 2.0
-FLOOR_BINS = 64
 BLOCK_SAMPLES = 2**20
 # Decibels in one unit of the natural logarithm of a power.
 DB = 10 / math.log(10)
 
 _TAIL = 6.0
-_GAUSSIAN_SPREAD = float(np.log(KNEE - np.log(np.linspace(0, 1, 2001)[1::2])).std())
+
+
+@dataclass(frozen=True)
+class Demodulation:
+    """How envelope spectra are made.
+
+    Attributes:
+        highest: the frequency in Hz above which the signal is ignored. None uses all that each recording holds.
+        seconds: the length of a segment, within the limits of ``turns``. It needs enough turns to tell a fault order
+            from a shaft harmonic, and few enough that a drifting speed leaves its lines sharp.
+        search: fault lines are sought this far from their orders, as the stated speed may be off and bearings slip.
+        ceiling: whitening limits each bin to this many times the power of those around it, so that no tone outweighs
+            the timing of the impacts. At 0 it is cepstral pre-whitening, which flattens a steady fault's lines too.
+        knee: the envelope is log(knee + power / mean power), which keeps one knock from drowning small impacts.
+        floor_bins: the noise floor is the median over this many bins.
+    """
+
+    highest: float | None = None
+    seconds: float = 2.0
+    turns: tuple[int, int] = (24, 64)
+    search: float = 0.085
+    ceiling: float = 4.0
+    knee: float = 2.0
+    floor_bins: int = 64
 
 
 @dataclass(frozen=True)
@@ -109,8 +119,19 @@ def _taper(length: int, share: float) -> np.ndarray:
     return (np.sin(np.pi / 2 * np.minimum(edge, 1)) ** 2).astype(np.float32)
 
 
-def segments(recording: Recording) -> tuple[np.ndarray, int]:
-    """The starts and the length of segments that cover the recording: 2 seconds each, within the limits of TURNS."""
+def envelope(spectrum: np.ndarray, length: int) -> np.ndarray:
+    """The envelope of the band whose lines lie along the last axis, at that many points in time."""
+    return np.abs(fft.ifft(spectrum, length))
+
+
+def mean_spectrum(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """The mean power of some blocks of `Envelopes.spectra`, in dB over the noise floor."""
+    sums, counts = zip(*((squared(block).sum(0), len(block)) for block in blocks), strict=True)
+    return decibels(np.sum(sums, axis=0) / sum(counts))
+
+
+def segments(recording: Recording, settings: Demodulation) -> tuple[np.ndarray, int]:
+    """The starts and the length of segments that cover the recording."""
     rate, hertz = recording.need("rate"), recording.need("rpm") / 60
     turns = len(recording) / rate * hertz
     if turns < FEWEST_TURNS:
@@ -118,58 +139,57 @@ def segments(recording: Recording) -> tuple[np.ndarray, int]:
             f"{recording.name}: too few shaft turns: {len(recording) / rate:.3g} s at {60 * hertz:g} rpm is "
             f"{turns:.3g} turns, and {FEWEST_TURNS} are needed ({FEWEST_TURNS / hertz:.2g} s)"
         )
-    wanted = min(round(np.clip(SECONDS * hertz, *TURNS) / hertz * rate), len(recording))
+    wanted = min(round(np.clip(settings.seconds * hertz, *settings.turns) / hertz * rate), len(recording))
     length = fft.prev_fast_len(wanted, real=True)
     count = max(math.ceil(len(recording) / wanted - 0.25), 1)
     return np.linspace(0, len(recording) - length, count).astype(np.int64), length
 
 
-def envelopes(
-    recording: Recording, highest: float | None = None, bands: np.ndarray | None = None
-) -> Iterator[Envelopes]:
-    """The recording's segments, a block at a time, from its content below ``highest`` Hz.
-
-    ``bands``, with rows of two frequencies in Hz, takes the place of BANDS.
-    """
+def envelopes(recording: Recording, settings: Demodulation, bands: np.ndarray | None = None) -> Iterator[Envelopes]:
+    """The recording's segments, a block at a time. ``bands``, with rows of two frequencies in Hz, replaces BANDS."""
     rate, hertz, orders = recording.need("rate"), recording.need("rpm") / 60, recording.need("orders")
     signal = recording.signal()
-    starts, length = segments(recording)
-    top = min(rate / 2, HIGHEST_HZ, highest or math.inf)
-    reach = max((1 + SEARCH) * HARMONICS * max(orders.bpfi, 2 * orders.bsf) + 3, 24)
+    starts, length = segments(recording, settings)
+    top = min(rate / 2, HIGHEST_HZ, settings.highest or math.inf)
+    reach = max((1 + settings.search) * HARMONICS * max(orders.bpfi, 2 * orders.bsf) + 3, 24)
     if top < 4 * hertz * max(orders.bpfi, 2 * orders.bsf):
         raise InputError(
             f"{recording.name}: its rate, {rate:g} Hz, is too low to show bearing impacts at {60 * hertz:g} rpm"
         )
-    windows = np.lib.stride_tricks.sliding_window_view(signal, length)
+    windows, edges = sliding_window_view(signal, length), BANDS * top if bands is None else np.minimum(bands, top)
     for block in np.array_split(starts, min(math.ceil(len(starts) * length / BLOCK_SAMPLES), len(starts))):
         x = windows[block]
         x = x - x.mean(axis=1, keepdims=True, dtype=np.result_type(x, np.float32))
         x = (x / np.maximum(np.abs(x).max(axis=1, keepdims=True), np.finfo(x.dtype).tiny)).astype(np.float32)
-        yield _demodulate(x, rate, hertz, top, BANDS * top if bands is None else np.minimum(bands, top), reach)
+        yield _demodulate(x, rate, hertz, top, edges, reach, settings)
 
 
-def _demodulate(x: np.ndarray, rate: float, hertz: float, top: float, bands: np.ndarray, reach: float) -> Envelopes:
+def _demodulate(
+    x: np.ndarray, rate: float, hertz: float, top: float, bands: np.ndarray, reach: float, settings: Demodulation
+) -> Envelopes:
     seconds = x.shape[1] / rate
     turns = seconds * hertz
     spectrum = fft.rfft(x * _taper(x.shape[1], 0.04))[:, : int(top * seconds)]
     power = squared(spectrum)
-    white = spectrum * (1 / np.sqrt(power + CEILING * local_median(power, 128, 4) + 1e-20))
+    white = spectrum * (1 / np.sqrt(power + settings.ceiling * local_median(power, 128, 4) + 1e-20))
 
     bins = math.ceil(reach * turns)
+    gaussian = float(np.log(settings.knee - np.log(np.linspace(0, 1, 2001)[1::2])).std())  # the spread of noise
     spectra = np.zeros((len(x), len(bands), POINTS * bins), np.complex64)
     peakiness = np.empty((len(x), len(bands), 2), np.float32)
     for band, (low, high) in enumerate((bands / top * white.shape[1]).astype(int)):
         length = fft.next_fast_len(max(high - low + bins, 2 * bins), real=True)
-        envelope = squared(fft.ifft(white[:, low:high], length))
-        envelope /= envelope.mean(axis=1, keepdims=True) + 1e-30
-        envelope += KNEE
-        np.log(envelope, out=envelope)
-        middle = envelope[:, length // 32 : -length // 32]
-        peakiness[:, band, 1] = (middle > math.log(KNEE + _TAIL)).mean(axis=1) / math.exp(-_TAIL)
-        envelope -= middle.mean(axis=1, keepdims=True)
-        peakiness[:, band, 0] = np.sqrt(np.vecdot(middle, middle) / middle.shape[1]) / _GAUSSIAN_SPREAD
-        spectra[:, band] = fft.rfft(envelope * (_taper(length, 0.25) / length), POINTS * length)[:, : POINTS * bins]
-    floor = local_median(squared(spectra), POINTS * FLOOR_BINS, POINTS)
+        level = envelope(white[:, low:high], length)
+        level *= level
+        level /= level.mean(axis=1, keepdims=True) + 1e-30
+        level += settings.knee
+        np.log(level, out=level)
+        middle = level[:, length // 32 : -length // 32]
+        peakiness[:, band, 1] = (middle > math.log(settings.knee + _TAIL)).mean(axis=1) / math.exp(-_TAIL)
+        level -= middle.mean(axis=1, keepdims=True)
+        peakiness[:, band, 0] = np.sqrt(np.vecdot(middle, middle) / middle.shape[1]) / gaussian
+        spectra[:, band] = fft.rfft(level * (_taper(length, 0.25) / length), POINTS * length)[:, : POINTS * bins]
+    floor = local_median(squared(spectra), POINTS * settings.floor_bins, POINTS)
     spectra *= 1 / np.sqrt(floor)
     floors = np.sqrt(floor[:, :, int(4 * POINTS * turns)])
     edges = (np.linspace(0.1, 1, PROFILE + 1) ** 1.5 * power.shape[1]).astype(int)

@@ -1,13 +1,11 @@
 """Families of harmonics in envelope spectra: the search for each fault's, and what an analyst would read off them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
 
 from jfault.data.bearings import Orders
-from jfault.frontends.envelopes import HARMONICS, POINTS, SEARCH, Envelopes, local_median, squared
+from jfault.frontends.envelopes import HARMONICS, POINTS, Envelopes, local_median, squared
 
 FAULTS = ("inner", "outer", "ball")
 # For each fault: its best family of sharp lines, the best at another slip, and its best family of broad humps.
@@ -69,16 +67,16 @@ class _Reader:
         return ((self.sums[..., high] - self.sums[..., low]) / (high - low)).mean(-1)
 
 
-def _search(reader: _Reader, order: float) -> tuple[np.ndarray, np.ndarray]:
-    """The orders and bands, segments x candidates, of the best families within SEARCH of ``order``."""
-    count = int(2 * SEARCH * order * 4 / reader.step) + 2
-    grid = order * np.linspace(1 - SEARCH, 1 + SEARCH, count)
+def _search(reader: _Reader, order: float, search: float) -> tuple[np.ndarray, np.ndarray]:
+    """The orders and bands, segments x candidates, of the best families within the share ``search`` of ``order``."""
+    count = int(2 * search * order * 4 / reader.step) + 2
+    grid = order * np.linspace(1 - search, 1 + search, count)
     scores = reader.comb(grid, _WEIGHTS)
     best = scores.max(1)
     first = best.argmax(1)
-    apart = np.abs(grid - grid[first, None]) > min(2 * reader.step, SEARCH * order / 2)
+    apart = np.abs(grid - grid[first, None]) > min(2 * reader.step, search * order / 2)
     second = np.where(apart, best, -1).argmax(1)
-    coarse = order * np.linspace(1 - SEARCH + _HUMP, 1 + SEARCH - _HUMP, 9)
+    coarse = order * np.linspace(1 - search + _HUMP, 1 + search - _HUMP, 9)
     band, third = np.divmod(reader.humps(coarse).reshape(len(best), -1).argmax(1), len(coarse))
     rows = np.arange(len(best))
     bands = [scores[rows, :, first].argmax(1), scores[rows, :, second].argmax(1), band]
@@ -103,11 +101,11 @@ def _join(*parts: np.ndarray | int) -> np.ndarray:
     return np.concatenate([np.broadcast_to(array, (*shape, array.shape[-1])) for array in arrays], -1)
 
 
-def families(envelopes: Envelopes, orders: Orders) -> Families:
-    """Find the candidates in each segment and measure them."""
+def families(envelopes: Envelopes, orders: Orders, search: float) -> Families:
+    """Find each segment's candidates within the share ``search`` of the fault orders, and measure them."""
     reader = _Reader(envelopes)
     nominal = fault_orders(orders)
-    order, band = (np.stack(part, 1) for part in zip(*(_search(reader, o) for o in nominal), strict=True))
+    order, band = (np.stack(part, 1) for part in zip(*(_search(reader, o, search) for o in nominal), strict=True))
     segment = np.arange(len(order))[:, None, None, None]
     f, b, scale = order[..., None], band[..., None], (order / nominal[:, None])[..., None]
     harmonics = f * _MULTIPLES
@@ -125,7 +123,7 @@ def families(envelopes: Envelopes, orders: Orders) -> Families:
         return np.concatenate([harmonics[..., :count] + spacing for spacing in spacings], -1)
 
     # The shaft's own speed, from its tones and from its lines in the envelope.
-    speeds = np.linspace(1 - 1.3 * SEARCH, 1 + 1.3 * SEARCH, 161)
+    speeds = np.linspace(1 - 1.3 * search, 1 + 1.3 * search, 161)
     shaft_scores = _shaft_scores(envelopes, reader, speeds)
     best_score = shaft_scores.max(-1).T[:, None, None]
     best_speed = speeds[shaft_scores.argmax(-1)].T[:, None, None]

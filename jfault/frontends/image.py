@@ -1,7 +1,5 @@
 """The ``image`` front end: each window drawn as a picture of its waveform."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,6 +7,7 @@ import numpy as np
 
 from jfault.data.recording import Recording
 from jfault.frontends.windows import Raw
+from jfault.registry import register
 
 
 def draw(windows: np.ndarray, size: int) -> np.ndarray:
@@ -31,6 +30,7 @@ def draw(windows: np.ndarray, size: int) -> np.ndarray:
     return np.clip(np.minimum(pixel - top, bottom - pixel) + 1, 0, 1)
 
 
+@register("jfault.image")
 @dataclass(frozen=True)
 class Image(Raw):
     """Waveform pictures without axes, ``size`` pixels square. They are large, so a recording gives at most 32."""

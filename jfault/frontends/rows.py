@@ -1,7 +1,5 @@
 """The ``rows`` front end: each row of a process table is one example."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
@@ -9,14 +7,14 @@ from typing import ClassVar, Self
 import numpy as np
 
 from jfault.data.recording import Recording
-from jfault.errors import InputError
-from jfault.frontends import tables
+from jfault.errors import InputError, one_of
+from jfault.frontends import FrontEnd, tables
+from jfault.registry import register
 
-SCALINGS = ("compressed", "linear", "none")
 
-
+@register("jfault.rows")
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Rows(FrontEnd):
     """The variables of each row, matched by name and measured from the plant's own normal operation.
 
     Attributes:
@@ -36,8 +34,7 @@ class Rows:
     scale: np.ndarray | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if self.scaling not in SCALINGS:
-            raise InputError(f"there is no scaling {self.scaling!r}; choose from {', '.join(SCALINGS)}")
+        one_of("scaling", self.scaling, ("compressed", "linear", "none"))
 
     def fit(self, own: Sequence[Recording], other: Sequence[Recording]) -> Self:
         if self.centre is not None and not tables.knows_normal([*own, *other]):

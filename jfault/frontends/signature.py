@@ -1,7 +1,5 @@
 """The ``signature`` front end: what a machine in one condition keeps from one load, speed and day to the next."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
@@ -11,7 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from jfault.data.recording import Recording
 from jfault.errors import InputError
+from jfault.frontends.envelopes import envelope, squared
 from jfault.frontends.windows import SHARED_BAND, Raw
+from jfault.registry import register
 
 SECONDS = 0.5
 COARSE_FRAME = 128
@@ -21,8 +21,6 @@ SILENCE = 1e-6
 ENVELOPE_BANDS = 4
 ENVELOPE_ORDERS = np.arange(1.5, 11.8, 0.2)
 SHAFT_ORDERS = np.arange(1.0, 5.0)
-# Of the background, its valleys, the envelope's lines and the shaft's lines.
-WEIGHTS = (0.6, 0.4, 0.075, 1.0)
 # Where the envelope's lines lie in a signature. A full set of clear lines sums to their weight.
 LINES = (-len(ENVELOPE_ORDERS) - len(SHAFT_ORDERS), -len(SHAFT_ORDERS))
 # With no speed given, orders are those of this speed, which makes them a fixed scale of hertz.
@@ -32,8 +30,7 @@ STEADY = 1.05
 
 def _power(x: np.ndarray, taper: np.ndarray) -> np.ndarray:
     """The spectrum along the last axis, in which white noise of unit variance has unit power."""
-    lines = np.fft.rfft(x * (taper / np.linalg.norm(taper)).astype(np.float32))
-    return lines.real**2 + lines.imag**2
+    return squared(np.fft.rfft(x * (taper / np.linalg.norm(taper)).astype(np.float32)))
 
 
 def _smoothed(x: np.ndarray, places: np.ndarray, centres: np.ndarray, widths: np.ndarray | float) -> np.ndarray:
@@ -71,12 +68,11 @@ def envelope_lines(windows: np.ndarray, step: float) -> np.ndarray:
     """
     width = int(windows.shape[1] // 2 * SHARED_BAND) // ENVELOPE_BANDS
     bands = np.fft.rfft(windows)[:, : width * ENVELOPE_BANDS].reshape(len(windows), ENVELOPE_BANDS, width)
-    envelope = np.abs(np.fft.ifft(bands, 2 ** int(np.ceil(np.log2(1.25 * width)))))
-    # The cap keeps a single knock from flooding the spectrum.
-    envelope = np.minimum(envelope, 3 * np.median(envelope, 2, keepdims=True))
-    size = envelope.shape[2]
+    size = 2 ** int(np.ceil(np.log2(1.25 * width)))
+    level = envelope(bands, size)
+    level = np.minimum(level, 3 * np.median(level, 2, keepdims=True))  # so that one knock cannot flood the spectrum
     taper = np.sin(np.pi / 2 * np.minimum(2 - 2 * np.abs(np.linspace(-1, 1, size)), 1)) ** 2
-    power = _power(envelope - envelope.mean(2, keepdims=True), taper)[..., : int(ENVELOPE_ORDERS[-1] / step) + 8]
+    power = _power(level - level.mean(2, keepdims=True), taper)[..., : int(ENVELOPE_ORDERS[-1] / step) + 8]
     power = (power / (np.median(power, 2, keepdims=True) + 1e-20)).mean(1)
     power = _bands(power, step, ENVELOPE_ORDERS)
     excess = np.maximum(np.sqrt(power / (np.median(power, 1, keepdims=True) + 1e-20)) - 1.2, 0)
@@ -92,6 +88,7 @@ def shaft_lines(windows: np.ndarray, step: float) -> np.ndarray:
     return np.sqrt(np.minimum(share, 1))
 
 
+@register("jfault.signature")
 @dataclass(frozen=True)
 class Signature(Raw):
     """Per window: the shape of the background spectrum and of its valleys, and the envelope's and the shaft's lines.
@@ -104,6 +101,7 @@ class Signature(Raw):
         rpm: the speed at which a recording with none is read: that of the training recordings if it is steady. None if
             it varies, and every recording then needs its own.
         by_order: whether recordings' own speeds are used; learnt as whether every training recording has one.
+        weights: of the four parts.
     """
 
     name: ClassVar[str] = "signature"
@@ -112,6 +110,7 @@ class Signature(Raw):
     most: int = 128
     rpm: float | None = None
     by_order: bool = True
+    weights: tuple[float, ...] = (0.6, 0.4, 0.075, 1.0)
 
     def fit(self, own: Sequence[Recording], other: Sequence[Recording]) -> Self:
         if self.rate is not None:
@@ -131,5 +130,5 @@ class Signature(Raw):
         rpm = (recording.rpm if self.by_order else None) or self.rpm or recording.need("rpm")
         windows, step = self.windows(recording), self.rate / self.length / (rpm / 60)
         shapes = [levels - levels.mean(1, keepdims=True) for levels in (background(windows), valleys(windows))]
-        parts = zip([*shapes, envelope_lines(windows, step), shaft_lines(windows, step)], WEIGHTS, strict=True)
+        parts = zip([*shapes, envelope_lines(windows, step), shaft_lines(windows, step)], self.weights, strict=True)
         return np.concatenate([part * weight / part.shape[1] for part, weight in parts], 1, dtype=np.float32)

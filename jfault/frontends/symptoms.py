@@ -1,7 +1,5 @@
 """The ``symptoms`` front end: how far each variable's level, spread and roughness have moved from normal."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
@@ -11,13 +9,9 @@ import numpy as np
 from jfault.data.recording import Recording
 from jfault.frontends import tables
 from jfault.frontends.rows import Rows
+from jfault.frontends.series import lagged, near_median, regression, trailing_sum, with_previous
+from jfault.registry import register
 
-# A row may lie this many standard deviations from the median of the last five, so one wild reading is no symptom.
-SPIKE = 4.0
-# In the long span a row with a reading beyond ACTIVE counts up to EMPHASIS times, so the time before a fault fades.
-ACTIVE, EMPHASIS = 3.0, 50.0
-# Every span starts with this many rows of zeros, which keep the first few rows of a table from looking abnormal.
-CALM_ROWS = 4
 # The least usual level, spread and roughness in each span: a plant wanders further than one record of it shows.
 LEAST_USUAL = np.array([[0.5, 1.0], [0.2, 0.2], [0.1, 0.1]])
 RIDGE = 0.05
@@ -25,31 +19,7 @@ RIDGE = 0.05
 BLOCK = 2048
 
 
-def _lagged(z: np.ndarray, rows: int = 1) -> np.ndarray:
-    return z[np.maximum(np.arange(len(z)) - rows, 0)]
-
-
-def _despiked(z: np.ndarray) -> np.ndarray:
-    a, b, c, d = (_lagged(z, rows) for rows in range(1, 5))
-    low, high = np.maximum(np.minimum(a, b), np.minimum(c, d)), np.minimum(np.maximum(a, b), np.maximum(c, d))
-    median = np.clip(z, np.minimum(low, high), np.maximum(low, high))
-    return np.clip(z, median - SPIKE, median + SPIKE)
-
-
-def _statistics(z: np.ndarray, weights: np.ndarray, span: int) -> np.ndarray:
-    """Rows x channels x 3: the weighted mean, standard deviation and root-mean-square step of the trailing rows."""
-
-    def total(values: np.ndarray) -> np.ndarray:
-        sums = np.cumsum(values * weights, axis=0)
-        sums[span:] = sums[span:] - sums[:-span]
-        return sums
-
-    count, level = total(np.ones_like(weights)), total(z)
-    squares = np.stack([total(z**2) - level**2 / count, total((z - _lagged(z)) ** 2)], axis=-1)
-    count = count[..., None] + CALM_ROWS
-    return np.concatenate([level[..., None] / count, np.sqrt(np.maximum(squares, 0) / count)], axis=-1)
-
-
+@register("jfault.symptoms")
 @dataclass(frozen=True, eq=False)
 class Symptoms(Rows):
     """Rows x channels x (level, spread, roughness, stillness) x spans, in multiples of the usual. None looks ahead.
@@ -61,6 +31,10 @@ class Symptoms(Rows):
         spans: the rows that the statistics cover: a short span that detects, and a long one that describes.
         unexplained: the linear map from a row and the one before it to the second channels.
         usual: the root-mean-square of each statistic in normal operation.
+        spike: the standard deviations that a reading may lie from its recent median, so that a wild one is no symptom.
+        emphasis: in the long span a row with a reading beyond ``active`` standard deviations counts up to this many
+            times, so that the time before a fault fades.
+        calm_rows: every span starts with this many rows of zeros, so that a table's first rows do not look abnormal.
     """
 
     name: ClassVar[str] = "symptoms"
@@ -68,17 +42,18 @@ class Symptoms(Rows):
     spans: tuple[int, int] = (32, 128)
     unexplained: np.ndarray | None = field(default=None, repr=False)
     usual: np.ndarray | None = field(default=None, repr=False)
+    spike: float = 4.0
+    active: float = 3.0
+    emphasis: float = 50.0
+    calm_rows: int = 4
 
     def fit(self, own: Sequence[Recording], other: Sequence[Recording]) -> Self:
         fitted = super().fit(own, other)
         calm = fitted._calm(own)
-        pairs = np.concatenate([np.hstack([z, _lagged(z)]) for z in calm])
-        (rows, size), variables = pairs.shape, len(fitted.columns)
-        ridge = RIDGE + 0.25 * size / rows
-        precision = np.linalg.inv(pairs.T @ pairs / rows + ridge * np.eye(size))
-        unexplained = (precision / np.diag(precision))[:, :variables]
+        pairs, variables = np.concatenate([with_previous(z) for z in calm]), len(fitted.columns)
+        unexplained, used = regression(pairs, RIDGE + 0.25 * pairs.shape[1] / len(pairs))
         # A regression's residuals on its own rows are too small by the share of their freedom that it used.
-        free = max(1 - (size - ridge * np.trace(precision)) / rows, 0.2)
+        free = max(1 - used / len(pairs), 0.2)
         spread = (pairs @ unexplained).std(0) / free
         fitted = replace(fitted, unexplained=unexplained / np.where(spread > 1e-6, np.maximum(spread, RIDGE), 1))
         usual = np.sqrt(np.mean(np.concatenate([fitted._symptoms(z) for z in calm]) ** 2, axis=0))
@@ -88,22 +63,28 @@ class Symptoms(Rows):
     def _calm(self, recordings: Sequence[Recording]) -> list[np.ndarray]:
         """Normal operation or, failing that, the most ordinary third of the tables, each standardised on its own."""
         if tables.knows_normal(recordings):
-            return [_despiked(self.deviations(r)) for r in tables.normal_parts(recordings)]
+            return [near_median(self.deviations(r), self.spike) for r in tables.normal_parts(recordings)]
         every = sorted((self.deviations(r) for r in recordings), key=lambda z: np.abs(np.log(z.std(0) + 0.01)).mean())
         return [(z - z.mean(0)) / np.maximum(z.std(0), 0.5) for z in every[: -(-len(every) // 3)]]
 
+    def _statistics(self, z: np.ndarray, weights: np.ndarray, span: int) -> np.ndarray:
+        """Rows x channels x 3: the weighted mean, standard deviation and root-mean-square step of the trailing rows."""
+        count, level, power, steps = (trailing_sum(v * weights, span) for v in (1, z, z**2, (z - lagged(z)) ** 2))
+        squares, count = np.stack([power - level**2 / count, steps], axis=-1), count[..., None] + self.calm_rows
+        return np.concatenate([level[..., None] / count, np.sqrt(np.maximum(squares, 0) / count)], axis=-1)
+
     def _symptoms(self, z: np.ndarray) -> np.ndarray:
-        channels = _despiked(np.hstack([z, np.hstack([z, _lagged(z)]) @ self.unexplained]))
-        short = _statistics(channels, np.ones((len(z), 1)), self.spans[0])
-        excess = np.maximum(np.abs(channels) / ACTIVE - 1, 0)
-        weights = 1 + (EMPHASIS - 1) * np.minimum(np.sum(excess**2, axis=1, keepdims=True) / 4, 1)
-        return np.stack([short, _statistics(channels, weights, self.spans[1])], axis=-1)
+        channels = near_median(np.hstack([z, with_previous(z) @ self.unexplained]), self.spike)
+        short = self._statistics(channels, np.ones((len(z), 1)), self.spans[0])
+        excess = np.maximum(np.abs(channels) / self.active - 1, 0)
+        weights = 1 + (self.emphasis - 1) * np.minimum(np.sum(excess**2, axis=1, keepdims=True) / 4, 1)
+        return np.stack([short, self._statistics(channels, weights, self.spans[1])], axis=-1)
 
     def __call__(self, recording: Recording) -> np.ndarray:
         z, usual = self.deviations(recording), np.asarray(self.usual)
         # Only a variable that usually moves can freeze, and a table's first rows are too few to show it.
         lively = (usual[:, 2] > LEAST_USUAL[2]) & (np.arange(len(usual)) < len(self.columns))[:, None]
-        doubt = 0.02 + CALM_ROWS / (np.arange(len(z)) + CALM_ROWS)[:, None, None]
+        doubt = 0.02 + self.calm_rows / (np.arange(len(z)) + self.calm_rows)[:, None, None]
         x = np.empty((len(z), len(usual), 4, 2), np.float32)
         for start in range(0, len(z), BLOCK):
             first, block = max(start - max(self.spans) - 8, 0), slice(start, start + BLOCK)

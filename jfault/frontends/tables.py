@@ -1,25 +1,17 @@
 """What the front ends of process tables share: columns matched by name, and a plant's normal operation."""
 
-from __future__ import annotations
-
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
 from jfault.data.facts import fold
 from jfault.data.recording import NORMAL, Recording
-from jfault.errors import InputError
+from jfault.errors import InputError, listed, warn
 
 # Fewer normal rows than this say more of the noise than of the plant, and a spread from elsewhere counts as this many.
 FEWEST_NORMAL_ROWS = 5
 # A variable that never moves in normal operation has no unit of its own, and gets this share of its size instead.
 STILL = 0.01
-
-
-def listed(names: Sequence[str], most: int = 6) -> str:
-    """The first few names, for a message."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def has_header(recording: Recording) -> bool:
@@ -63,7 +55,7 @@ def shared_columns(own: Sequence[Recording], other: Sequence[Recording]) -> tupl
         counters &= {name for name, at in found.items() if (np.diff(recording.samples[:, at[0]] * 1.0) == 1).all()}
     kept = set(map(fold, shared))
     if dropped := sorted({name for r in named for name in r.channels if fold(name) not in kept}):
-        warnings.warn(f"left out, because not every table has them: {listed(dropped)}", stacklevel=1)
+        warn(f"left out, because not every table has them: {listed(dropped)}")
     return tuple(name for name in order if name in (shared - counters or shared))
 
 

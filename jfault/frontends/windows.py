@@ -1,22 +1,38 @@
 """The ``raw`` and ``spectrum`` front ends: standardised windows of a vibration signal at one rate."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import ClassVar, Self
 
 import numpy as np
 
 from jfault.data.recording import Recording
 from jfault.errors import InputError
-from jfault.frontends.resampling import low_pass, resample
+from jfault.frontends import OneChannel
+from jfault.registry import register
 
 # A resampled signal fades just below the new Nyquist frequency and a native one does not, which would tell a model the
 # original rate, and often the class with it. When rates are mixed, every signal is therefore cut below that fade.
 SHARED_BAND = 0.8
-# About 70 dB under the mean spectrum of a standardised window; it keeps the logarithm finite.
-FLOOR = 1e-2
+
+
+def resample(signal: np.ndarray, rate: float, new_rate: float) -> np.ndarray:
+    """The signal at ``new_rate``, by a polyphase filter that removes what would alias."""
+    ratio = Fraction(new_rate / rate).limit_denominator(2000)
+    if ratio == 1:
+        return signal
+    from scipy.signal import resample_poly
+
+    return resample_poly(signal, ratio.numerator, ratio.denominator, padtype="mean")
+
+
+def low_pass(signal: np.ndarray, cutoff: float) -> np.ndarray:
+    """The signal without what lies above ``cutoff``, given as a share of its Nyquist frequency."""
+    from scipy.signal import firwin, oaconvolve
+
+    taps = firwin(129, cutoff, window=("kaiser", 8.0)).astype(signal.dtype)
+    return oaconvolve(signal, taps, mode="same")
 
 
 def standardise(x: np.ndarray) -> np.ndarray:
@@ -26,8 +42,9 @@ def standardise(x: np.ndarray) -> np.ndarray:
     return x / np.where(spread > 0, spread, 1)
 
 
+@register("jfault.raw")
 @dataclass(frozen=True)
-class Raw:
+class Raw(OneChannel):
     """Evenly spaced windows, each standardised so that gain and offset do not matter.
 
     Attributes:
@@ -39,7 +56,6 @@ class Raw:
     """
 
     name: ClassVar[str] = "raw"
-    per_row: ClassVar[bool] = False
 
     length: int = 1200
     count: int | None = None
@@ -77,6 +93,7 @@ class Raw:
         return self.windows(recording)
 
 
+@register("jfault.spectrum")
 @dataclass(frozen=True)
 class Spectrum(Raw):
     """Each window's log amplitude spectrum, averaged in overlapping triangular bands and standardised.
@@ -86,6 +103,7 @@ class Spectrum(Raw):
     Attributes:
         bands: their number, evenly spaced over the kept band.
         overlap: how many of its neighbours' centres a band reaches on each side.
+        floor: keeps the logarithm finite. It lies about 70 dB under the mean spectrum of a standardised window.
     """
 
     name: ClassVar[str] = "spectrum"
@@ -93,10 +111,11 @@ class Spectrum(Raw):
     length: int = 2048
     bands: int = 128
     overlap: float = 3.0
+    floor: float = 1e-2
 
     def __call__(self, recording: Recording) -> np.ndarray:
         tapered = self.windows(recording) * np.hanning(self.length).astype(np.float32)
         amplitude = np.abs(np.fft.rfft(tapered)[:, 1 : int(self.length // 2 * self.band)])
         places = np.linspace(0, self.bands - 1, amplitude.shape[1])
         triangles = np.maximum(1 - np.abs(places[:, None] - np.arange(self.bands)) / self.overlap, 0)
-        return standardise(np.log(amplitude + FLOOR) @ (triangles / triangles.sum(0)).astype(np.float32))
+        return standardise(np.log(amplitude + self.floor) @ (triangles / triangles.sum(0)).astype(np.float32))

@@ -1,155 +1,196 @@
-"""What every method takes and gives."""
+"""What every method takes and gives. Arrays go in as a `Problem`, and a `State` comes out."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import PyTree
 
-from jfault.data.recording import NORMAL, UNKNOWN, Recording
-from jfault.errors import InputError
-from jfault.frontends import FrontEnd
+from jfault.data.recording import NORMAL
+from jfault.errors import InputError, UsageError
+from jfault.training import loop
+from jfault.training.checkpoint import PathLike
 from jfault.training.loop import Stage
+from jfault.training.settings import settings, static
+from jfault.training.sweep import sweep
 
 UNLABELLED = -1
 
-
-def static(default: Any) -> Any:
-    """A config field that is fixed at compilation (a size, a count of steps), and so cannot be swept."""
-    return struct.field(pytree_node=False, default=default)
+# A NumPy array on the host, and a JAX array inside a compiled function.
+Values = Any
+History = dict[str, np.ndarray]
 
 
 class Domain(struct.PyTreeNode):
-    """Examples ``x``, class numbers ``y`` (``UNLABELLED`` where there is none) and the recording of each, ``group``."""
+    """Examples ``x``, class numbers ``y`` (`UNLABELLED` where there is none), and each one's recording, ``group``.
 
-    x: Any
-    y: Any
-    group: Any
+    The recordings are numbered from 0, and the examples of each stand together.
+    """
+
+    x: Values
+    y: Values
+    group: Values
+
+    @classmethod
+    def of(cls, x: ArrayLike, y: ArrayLike = UNLABELLED) -> Domain:
+        """Examples that each stand alone."""
+        x = np.asarray(x)
+        return cls(x, np.broadcast_to(y, len(x)).astype(np.int32), np.arange(len(x), dtype=np.int32))
+
+    def take(self, rows: slice | ArrayLike) -> Domain:
+        """Some of the examples."""
+        return jax.tree.map(lambda leaf: leaf[rows], self)
+
+    def emptied(self) -> Domain:
+        """No examples, of the same shape."""
+        return self.take(slice(0))
 
 
 class Problem(struct.PyTreeNode):
-    """All that ``fit`` may see. Either domain may be empty; ``init`` is a state to start from."""
+    """All that a training may see. Either domain may be empty.
+
+    Attributes:
+        classes: the names that go with the class numbers. None but ``normal`` means anything to a method.
+        attributes: the descriptions of the classes, for a method that uses them.
+        init: a state to start from.
+        known: how many of the classes, from the first, are those of ``init``.
+        extra: whatever `Method.prepare` has worked out for the steps.
+    """
 
     source: Domain
     target: Domain
-    classes: tuple[str, ...] = struct.field(pytree_node=False)
-    attributes: Any = None
-    init: Any = None
+    classes: tuple[str, ...] = static()
+    attributes: PyTree = None
+    init: PyTree = None
+    known: int = static(0)
+    extra: PyTree = None
+
+    @property
+    def normal(self) -> int | None:
+        """The number of the healthy class, if there is one."""
+        return self.classes.index(NORMAL) if NORMAL in self.classes else None
+
+    @property
+    def joined(self) -> Domain:
+        """The source's examples and then the target's."""
+        target = self.target.replace(group=self.target.group + jnp.max(self.source.group, initial=-1) + 1)
+        return jax.tree.map(lambda *parts: jnp.concatenate(parts), self.source, target)
+
+    @property
+    def in_target(self) -> Array:
+        """Which of the `joined` examples are the target's."""
+        return jnp.arange(len(self.source.x) + len(self.target.x)) >= len(self.source.x)
+
+    def as_type(self, dtype: type) -> Problem:
+        """With the examples in that type."""
+        source, target = (d.replace(x=np.asarray(d.x, dtype)) for d in (self.source, self.target))
+        return self.replace(source=source, target=target)
 
 
 class Prediction(NamedTuple):
-    """Per example: class probabilities, and a novelty score that exceeds 1 where no class covers the example."""
+    """For each example, the probability of each class and its novelty, as `jfault.ops.distances.novelty` defines it."""
 
-    probabilities: Any
-    novelty: Any
+    probabilities: Values
+    novelty: Values
+
+    @property
+    def verdicts(self) -> np.ndarray:
+        """Each example's most probable class, or -1 where it is unknown."""
+        return np.where(self.novelty > 1, UNLABELLED, np.argmax(self.probabilities, 1))
 
 
-class State(Protocol):
-    """What ``fit`` returns: a pytree dataclass that can be saved.
+class State(struct.PyTreeNode):
+    """What a training leaves behind. A subclass is a dataclass of arrays, and is saved if it is registered."""
 
-    It may also have ``explain(x, verdict) -> dict``: JSON-ready evidence that the examples ``x`` are of class number
-    ``verdict``.
-    """
+    compiled: ClassVar[bool] = True
+    """False if `predict` and `embed` use NumPy or another library that JAX cannot trace."""
 
-    def predict(self, x: Any) -> Prediction:
+    def predict(self, x: Array) -> Prediction:
         """Pure. Each example's result depends on that example alone."""
+        raise NotImplementedError
+
+    def embed(self, x: Array) -> Array:
+        """Pure. The features by which the state compares examples."""
+        return x.reshape(len(x), -1)
+
+    def explain(self, x: np.ndarray, verdict: int) -> dict[str, object]:
+        """JSON-ready evidence that the examples are of class number ``verdict``."""
+        return {}
 
 
-class Start(Protocol):
-    """A saved model to start from."""
+class Method(struct.PyTreeNode):
+    """One algorithm, as a value. Its fields are its settings and parts; numbers that are not `static` can be swept.
 
-    @property
-    def front_end(self) -> FrontEnd: ...
-    @property
-    def state(self) -> Any: ...
-    @property
-    def classes(self) -> tuple[str, ...]: ...
-    @property
-    def info(self) -> Mapping[str, Any]: ...
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user brings to a training. ``front_end`` is None when the recipe should choose."""
-
-    source: Sequence[Recording] = ()
-    target: Sequence[Recording] = ()
-    recipe: str = "tuned"
-    front_end: FrontEnd | None = None
-    attributes: Any = None
-    init: Start | None = None
-
-
-class Plan(NamedTuple):
-    """A request made ready for ``fit``, with the target's front end, which the model keeps.
-
-    ``info`` holds plain values that are added to the model's own.
+    A closed-form method defines `init` alone. One that iterates adds `step`, `finish` and a static field ``steps``. All
+    three are pure functions, so that trainings can run together under ``vmap``.
     """
 
-    front_end: FrontEnd
-    config: Any
-    problem: Problem
-    info: Mapping[str, Any] = {}
+    uses_target_labels: ClassVar[bool] = True
+    """If false, the target's labels and onsets are dropped before anything can read them."""
+    uses_attributes: ClassVar[bool] = False
+    starts_from: ClassVar[type[State] | tuple[()]] = ()
+    """The kind of state that may be the problem's ``init``."""
+    steps = 0
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        """The training. By default it is one stage, made of `init`, `step` and `finish`."""
+        return (ONE_STAGE,)
+
+    @property
+    def unused(self) -> Mapping[str, str]:
+        """The settings that could have no effect, each with the cause. Changing one is an error."""
+        return {}
+
+    def prepare(self, problem: Problem) -> tuple[Self, Problem]:
+        """Check the problem and make both ready for the steps. This runs once, on the host, and may use NumPy."""
+        if (steps := settings(self).get("steps")) and steps.traced:
+            raise UsageError("the number of steps is fixed at compilation: write `steps: int = jfault.static(100)`")
+        if not len(problem.source.x) + len(problem.target.x) and problem.init is None:
+            raise InputError("there are no examples to train on")
+        return self, problem.as_type(np.float32)
+
+    def init(self, key: Array, problem: Problem) -> PyTree:
+        """What the first step starts from, or the `State` itself if there are no steps."""
+        raise NotImplementedError
+
+    def step(self, key: Array, index: Array, carry: PyTree, problem: Problem) -> tuple[PyTree, loop.Metrics]:
+        """The carry after step number ``index``, and named numbers for the history, the ``"loss"`` among them."""
+        raise NotImplementedError
+
+    def finish(self, carry: PyTree, problem: Problem) -> State:
+        """The state that the last carry gives."""
+        return carry
+
+    def score(self, state: PyTree, problem: Problem) -> Array:
+        """Pure. Higher for a better state, with no use of test labels; NaN if the method has no such score."""
+        return jnp.float32(jnp.nan)
+
+    def without_transfer(self, problem: Problem) -> tuple[Self, Problem] | None:
+        """The baseline that shows what transfer adds, or None where there is no transfer to take out."""
+        return None
+
+    def fit(self, key: Array, problem: Problem) -> PyTree:
+        """The whole training of a prepared problem as one pure function, fit for ``jit`` and ``vmap``."""
+        return loop.fit(self.stages, key, self, problem)
+
+    def run(self, problem: Problem, seed: int, resume: PathLike | None, progress: bool) -> tuple[State, History]:
+        """One training, driven from the host. A method that JAX cannot trace overrides this, and cannot be swept."""
+        members = sweep(self.stages, self, problem, seeds=[seed], resume=resume, progress=progress)
+        return members[0], {name: values[0] for name, values in members.history.items()}
 
 
-@dataclass(frozen=True)
-class Method:
-    """A method, as `jfault.train` and `jfault.sweep` see it.
-
-    Attributes:
-        name: its name on the command line.
-        stages: its training.
-        plan: checks a request, and chooses the front end and the config of its recipe.
-        without_transfer: the same plan with the transfer taken out, or None where there is nothing to take out.
-        score: pure ``(state, config, problem) -> scalar``, higher for a better state, that needs no test labels.
-    """
-
-    name: str
-    stages: tuple[Stage, ...]
-    plan: Callable[[Request], Plan]
-    without_transfer: Callable[[Plan], Plan | None] = lambda plan: None
-    score: Callable[..., Any] | None = None
-
-
-def class_names(recordings: Sequence[Recording], per_row: bool = False) -> tuple[str, ...]:
-    """The labels, ``normal`` first and the rest sorted. Rows before an onset count as normal."""
-    labels = {r.label for r in recordings if r.label is not None}
-    if UNKNOWN in labels:
-        raise InputError(f"{UNKNOWN!r} is a verdict and cannot be a class; leave the label empty, or rename it")
-    if per_row and any(r.onset for r in recordings):
-        labels.add(NORMAL)
-    return tuple(sorted(labels, key=lambda label: (label != NORMAL, label)))
-
-
-def domain(front_end: FrontEnd, recordings: Sequence[Recording], classes: Sequence[str]) -> Domain:
-    """The examples of some recordings. A label that is not among ``classes`` counts as none."""
-    numbers: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
-    xs, ys = [], []
-    for recording in recordings:
-        if recording.onset and not front_end.per_row:
-            recording = recording.cut(recording.onset, len(recording))
-        xs.append(front_end(recording))
-        ys.append(np.full(len(xs[-1]), numbers.get(recording.label, UNLABELLED), np.int32))
-        ys[-1][: recording.onset or 0] = numbers.get(NORMAL, UNLABELLED)
-    if not xs:
-        return Domain(np.zeros(0, np.float32), np.zeros(0, np.int32), np.zeros(0, np.int32))
-    group = np.repeat(np.arange(len(xs), dtype=np.int32), [len(x) for x in xs])
-    return Domain(np.concatenate(xs), np.concatenate(ys), group)
-
-
-def pose(
-    front_end: FrontEnd, source: Sequence[Recording], target: Sequence[Recording], classes: Sequence[str]
-) -> tuple[FrontEnd, Problem]:
-    """Fit the front end to each domain and make the examples. Returns the target's, or the source's with no target."""
-    if not source and not target:
-        raise InputError("there is nothing to train on; give --source or --target")
-    for_source = front_end.fit(source, target) if source else None
-    for_target = front_end.fit(target, source) if target else None
-    kept = for_target or for_source or front_end
-    domains = [domain(for_source or kept, source, classes), domain(kept, target, classes)]
-    example = next(d.x for d in domains if len(d.x))
-    domains = [d if len(d.x) else d.replace(x=example[:0]) for d in domains]
-    return kept, Problem(domains[0], domains[1], tuple(classes))
+ONE_STAGE = Stage(
+    "training",
+    lambda key, method, problem, previous: method.init(key, problem),
+    lambda key, index, carry, method, problem: method.step(key, index, carry, problem),
+    lambda carry, method, problem: method.finish(carry, problem),
+    lambda method: method.steps,
+)

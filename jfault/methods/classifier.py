@@ -2,85 +2,87 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from flax import linen as nn
-from flax import struct
+from flax import linen as nn, struct
 from jax import Array
+from jaxtyping import Float, PyTree
 
-from jfault.errors import InputError
-from jfault.methods.base import Prediction, Problem
-from jfault.ops.novelty import Territory
-
-# How many times the median novelty of the unlabelled examples makes one of them a stray.
-STRAY = 1.5
-
-
-def in_batches(function: Callable[[Array], Any], x: Array, size: int = 128) -> Any:
-    """``function(x)``, for a function that treats examples apart, with the memory of one batch."""
-    if len(x) <= size:
-        return function(x)
-    padded = jnp.pad(x, [(0, -len(x) % size)] + [(0, 0)] * (x.ndim - 1), mode="edge")
-    parts = jax.lax.map(function, padded.reshape(-1, size, *x.shape[1:]))
-    return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[: len(x)], parts)
+from jfault.methods.base import Prediction, Problem, State, Values
+from jfault.nets.contract import activations
+from jfault.ops import groups
+from jfault.ops.distances import distances, novelty
+from jfault.registry import register
+from jfault.training.settings import learnt, static
 
 
-class Classifier(struct.PyTreeNode):
-    """A network, its variables and the territory of its classes.
+class Boundary(struct.PyTreeNode):
+    """The part of a classifier that says where its classes end, and so what is ``unknown``."""
 
-    ``net.apply(variables, x)`` evaluates without changing any variable and returns named activations, among them
-    ``logits`` and ``features``, the space in which novelty is measured.
+    def fit(self, problem: Problem, features: Array, labels: Array) -> Self:
+        """Drawn around the problem's joined examples that have a label, and around all that it covers already."""
+        raise NotImplementedError
+
+    def apply(self, x: Array, features: Array, logits: Array) -> tuple[Array, Array]:
+        """The logits, which it may correct, and each example's novelty."""
+        raise NotImplementedError
+
+
+@register("jfault.spheres")
+class Spheres(Boundary):
+    """A sphere in the network's features for each class in each domain. One with radius 0 is absent.
+
+    Attributes:
+        spreads: a radius is at least this many times the root-mean-square distance of the members from their centre.
+        share_of_gap: it is also at least this share of the way to the next class, as few examples understate a spread.
+    """
+
+    spreads: float = static(2.5)
+    share_of_gap: float = static(0.6)
+    centres: Float[Array, "spheres d"] = learnt()
+    radii: Float[Array, " spheres"] = learnt()
+
+    def fit(self, problem: Problem, features: Array, labels: Array) -> Self:
+        classes = len(problem.classes)
+        sphere = jnp.where(labels < 0, -1, labels + classes * problem.in_target.astype(labels.dtype))
+        counts, centres = groups.sizes(sphere, 2 * classes), groups.means(features, sphere, 2 * classes)
+        scatter = groups.sizes(sphere, 2 * classes, ((features - centres[sphere]) ** 2).sum(1))
+        owner = jnp.arange(2 * classes) % classes
+        rivals = (owner[:, None] != owner) & (counts > 0)
+        gap = jnp.where(rivals.any(1), jnp.where(rivals, distances(centres, centres), jnp.inf).min(1), 0)
+        radii = jnp.maximum(self.spreads * jnp.sqrt(scatter / jnp.maximum(counts - 1, 1)), self.share_of_gap * gap)
+        new = self.replace(centres=centres, radii=jnp.where(counts > 0, jnp.maximum(radii, 1e-6), 0))
+        return new if self.radii is None else jax.tree.map(lambda *parts: jnp.concatenate(parts), new, self)
+
+    def apply(self, x: Array, features: Array, logits: Array) -> tuple[Array, Array]:
+        return logits, novelty((distances(features, self.centres), self.radii)).min(1)
+
+
+@register("jfault.classifier")
+class Classifier(State):
+    """A network, its variables and the boundary of its classes.
+
+    Attributes:
+        gain: the logits are multiplied by it.
+        prototypes: each class's mean example, if it is kept for a later fine-tuning to rehearse.
     """
 
     net: nn.Module = struct.field(pytree_node=False)
-    variables: Any
-    territory: Territory
+    variables: PyTree
+    boundary: Boundary
+    gain: Values = 1.0
+    prototypes: Values = None
 
-    @classmethod
-    def of(cls, net: nn.Module, variables: Any, problem: Problem) -> Classifier:
-        """Mark out the territory on the problem's examples, the unlabelled ones by their predicted class.
-
-        An unlabelled example that lies outside the labelled classes, and much further out than the others, is more
-        likely a new fault than a shifted old one. It is left out, so that it stays ``unknown``.
-        """
-        x = jnp.concatenate([problem.source.x, problem.target.x])
-        y = jnp.concatenate([problem.source.y, problem.target.y])
-        logits, features = activations(net, variables, x, "logits", "features")
-        in_target = jnp.arange(len(x)) >= len(problem.source.x)
-        novelty = Territory.around(features, y, in_target, len(problem.classes)).novelty(features)
-        stray = novelty > jnp.maximum(STRAY * jnp.nanmedian(jnp.where(y < 0, novelty, jnp.nan)), 1)
-        labels = jnp.where((y < 0) & ~stray, logits.argmax(1).astype(y.dtype), y)
-        return cls(net, variables, Territory.around(features, labels, in_target, len(problem.classes)))
+    def activations(self, x: Array, *names: str) -> tuple[Array, ...]:
+        """The network's activations of those names, each as one flat row per example."""
+        return activations(self.net, self.variables, x, *names)
 
     def predict(self, x: Array) -> Prediction:
-        logits, features = activations(self.net, self.variables, x, "logits", "features")
-        return Prediction(jax.nn.softmax(logits), self.territory.novelty(features))
+        logits, features = self.activations(x, "logits", "features")
+        logits, distance = self.boundary.apply(x, features, self.gain * logits)
+        return Prediction(jax.nn.softmax(logits), distance)
 
-
-def activations(net: nn.Module, variables: Any, x: Array, *names: str) -> tuple[Array, ...]:
-    """Some of a network's named activations, for any number of examples."""
-
-    def chosen(batch: Array) -> tuple[Array, ...]:
-        every: Any = net.apply(variables, batch)
-        return tuple(every[name] for name in names)
-
-    return in_batches(chosen, x)
-
-
-def with_classes(state: Any, old: Sequence[str], new: Sequence[str]) -> Classifier:
-    """A saved classifier as the start of a training for the classes ``new``.
-
-    The network has a field ``classes``, their number, and a last dense layer called ``head``. A class that the
-    classifier knows keeps its weights there, and the others start from 0. The territory is the old one.
-    """
-    if not isinstance(state, Classifier):
-        raise InputError("--init needs a model that holds a network: an ftnn or bncnn model, or pretrained")
-    carried = np.array([[was == name for name in new] for was in old], np.float32)
-    params = state.variables["params"]
-    head = {name: np.asarray(weights) @ carried for name, weights in params["head"].items()}
-    variables = state.variables | {"params": params | {"head": head}}
-    return state.replace(net=state.net.clone(classes=len(new)), variables=variables)
+    def embed(self, x: Array) -> Array:
+        return self.activations(x, "features")[0]

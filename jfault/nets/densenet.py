@@ -4,8 +4,6 @@ Images and maps are batch x height x width x channels. Batch normalisation alway
 each norm is a scale and a bias.
 """
 
-from __future__ import annotations
-
 import itertools
 
 import jax.numpy as jnp
@@ -110,14 +108,3 @@ class Tail(nn.Module):
         x = jnp.concatenate([x, DenseLayer(height, width, name="layer")(x)], 1).reshape(batch, height * width, -1)
         x = Norm(name="norm")(x)
         return {"features": x.mean(1), "pooled": nn.relu(x).mean(1)}
-
-
-class DenseNet(nn.Module):
-    """The whole network without its classifier: the activations of `Tail`, 1,920 an image, and the trunk's ``maps``."""
-
-    blocks: tuple[int, ...] = BLOCKS
-
-    @nn.compact
-    def __call__(self, images: Array) -> dict[str, Array]:
-        maps = Trunk(self.blocks, name="trunk")(images)
-        return Tail(name="tail")(maps) | {"maps": maps}

@@ -1,21 +1,20 @@
 """The ImageNet weights of DenseNet-201, which jfault refers to by name and hash and never stores."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 from flax import traverse_util
+from jaxtyping import PyTree
 
 from jfault.errors import MissingDataError
 from jfault.nets.densenet import BLOCKS
+from jfault.registry import register
 
 FILE = "model.safetensors"
 VARIABLE = "JFAULT_DENSENET"
@@ -24,6 +23,7 @@ SPREAD = np.array([0.229, 0.224, 0.225], np.float32)
 _NORM_EPSILON = 1e-5
 
 
+@register("jfault.densenet-weights")
 @dataclass(frozen=True)
 class Weights:
     """A DenseNet's weights in timm's format.
@@ -39,7 +39,10 @@ class Weights:
     blocks: tuple[int, ...] = BLOCKS
 
     def path(self, download: bool = True) -> Path:
-        """The file that ``JFAULT_DENSENET`` names, or else the one in Hugging Face's cache, downloaded if need be."""
+        """The file that ``JFAULT_DENSENET`` names, or else the one in Hugging Face's cache.
+
+        Only the default weights are ever downloaded, so that a saved model cannot choose what is fetched.
+        """
         if local := os.environ.get(VARIABLE):
             path = Path(local).expanduser()
             path = path / FILE if path.is_dir() else path
@@ -51,7 +54,7 @@ class Weights:
         if isinstance(cached := try_to_load_from_cache(self.name, FILE), str):
             return Path(cached)
         try:
-            return Path(hf_hub_download(self.name, FILE, local_files_only=not download))
+            return Path(hf_hub_download(self.name, FILE, local_files_only=not (download and self == Weights())))
         except Exception as error:  # The errors of the hub's HTTP client share no base class.
             raise MissingDataError(
                 f"the DenseNet weights are not on this machine and could not be downloaded ({type(error).__name__}); "
@@ -62,13 +65,13 @@ class Weights:
     def _source(self) -> str:
         return f"{FILE} of https://huggingface.co/{self.name}"
 
-    def load(self) -> dict[str, Any]:
-        """The parameters of `jfault.nets.densenet.DenseNet`, read once in a process."""
+    def load(self) -> dict[str, PyTree]:
+        """The parameters of the ``trunk`` and the ``tail`` in `jfault.nets.densenet`, read once in a process."""
         return _load(self)
 
 
 @cache
-def _load(weights: Weights) -> dict[str, Any]:
+def _load(weights: Weights) -> dict[str, PyTree]:
     from safetensors.numpy import load
 
     path = weights.path()
@@ -81,7 +84,7 @@ def _load(weights: Weights) -> dict[str, Any]:
         return jax.device_put(_from_timm(load(content), weights.blocks))
 
 
-def _from_timm(tensors: dict[str, np.ndarray], blocks: tuple[int, ...]) -> dict[str, Any]:
+def _from_timm(tensors: dict[str, np.ndarray], blocks: tuple[int, ...]) -> dict[str, PyTree]:
     flat = {}
     for key, weight in tensors.items():
         if not (match := re.fullmatch(r"(features\.(.*))\.weight", key)):

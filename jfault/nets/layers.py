@@ -15,7 +15,8 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from jfault.ops import tricks
+# Arrays up to this size are not worth sharing out over threads.
+SMALL = 2**16
 
 
 def fold(x: Float[Array, "batch length"], phases: int) -> Float[Array, "phases n batch"]:
@@ -44,8 +45,8 @@ class Conv1d(nn.Module):
         shifted = [jnp.pad(taps, ((0, 0), (p * shape[1], (slack - p) * shape[1]))) for p in range(self.phases)]
         band = jnp.concatenate(shifted)
         # Either the input or the output is held ``reach`` times over: whichever has fewer rows.
-        if rows < new_rows or (rows == new_rows and x.size <= tricks.SMALL):
-            y = band @ tricks.stacked([x[:, i : i + new_n] for i in range(reach)]).reshape(reach * rows, -1)
+        if rows < new_rows or (rows == new_rows and x.size <= SMALL):
+            y = band @ jnp.concatenate([x[:, i : i + new_n] for i in range(reach)]).reshape(reach * rows, -1)
         else:
             parts = jnp.concatenate(jnp.split(band, reach, axis=1)) @ x.reshape(rows, -1)
             blocks = jnp.unstack(parts.reshape(reach, new_rows, n, -1))

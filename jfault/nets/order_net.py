@@ -1,11 +1,13 @@
 """The network of the pretrained model."""
 
-from __future__ import annotations
-
 from flax import linen as nn
+from flax.core import FrozenDict
 from jax import Array
 
+from jfault.registry import register
 
+
+@register("jfault.order-net")
 class OrderNet(nn.Module):
     """Judges every candidate family with the same weights, then keeps the best case for each fault.
 
@@ -20,8 +22,10 @@ class OrderNet(nn.Module):
     width: int = 64
     per_fault: int = 8
 
+    depths = FrozenDict[str, int](role=1, fault=1, read=8, weigh=8, rivals=8, judge=8, embed=8, head=11)
+
     @nn.compact
-    def __call__(self, x: Array) -> dict[str, Array]:
+    def __call__(self, x: Array, train: bool = False) -> dict[str, Array]:
         faults, candidates, tail = self.layout
         readings = x[:, :-tail].reshape(len(x), faults, candidates, -1)
         role = self.param("role", nn.initializers.normal(0.3), (faults, candidates, self.width))

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 from jfault.errors import InputError
 from jfault.ops import tricks
@@ -50,7 +48,7 @@ def spanning_order(similarity: Float[Array, "n n"]) -> tuple[Int[Array, " n"], F
 
 
 @spanning_order.defjvp
-def _moving_links(inputs: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], tuple[np.ndarray, Array]]:
+def _moving_links(inputs: tuple[Array], tangents: tuple[Array]) -> PyTree:
     """Each level is one entry of the similarity: the item's strongest link to those that were visited before it."""
     order, levels = spanning_order(*inputs)
     parents = order[jnp.where(jnp.tri(len(order), k=-1, dtype=bool), inputs[0][order][:, order], -jnp.inf).argmax(1)]
@@ -113,7 +111,7 @@ def _closure(similarity: Float[Array, "n n"]) -> tuple[Float[Array, "n n"], Arra
     return _fill(order, jnp.where(sound, levels, jnp.nan), diagonal), sound
 
 
-def transitive_closure(similarity: Float[ArrayLike, "n n"]) -> Any:
+def transitive_closure(similarity: Float[ArrayLike, "n n"]) -> Float[ArrayLike, "n n"]:
     """The fuzzy equivalence R* of a symmetric similarity R: the least max-min transitive relation that contains it.
 
     R*[i, j] is the greatest, over all chains from i to j, of the chain's weakest link. That is the limit of
@@ -131,7 +129,7 @@ def transitive_closure(similarity: Float[ArrayLike, "n n"]) -> Any:
         InputError: if R is not square, has over `MOST_ITEMS` rows, or is not finite and symmetric. Under ``jit`` or
             ``vmap``, where nothing can be raised, the last gives NaN.
     """
-    matrix: Any = similarity if isinstance(similarity, jax.Array) else np.asarray(similarity)
+    matrix: PyTree = similarity if isinstance(similarity, jax.Array) else np.asarray(similarity)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"a similarity is a square matrix, not of shape {matrix.shape}; use jax.vmap for a batch")
     if not any(jnp.issubdtype(matrix.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool)):
@@ -153,7 +151,7 @@ def transitive_closure(similarity: Float[ArrayLike, "n n"]) -> Any:
     return closure
 
 
-def lambda_cut(equivalence: Float[ArrayLike, "n n"], level: Any) -> Int[Array, " n"]:
+def lambda_cut(equivalence: Float[Array | np.ndarray, "n n"], level: Array | float) -> Int[Array, " n"]:
     """The cluster of each item when those with R* >= ``level`` are joined, numbered by first appearance."""
     joined = jnp.asarray(equivalence >= level)
     items = jnp.arange(len(joined))

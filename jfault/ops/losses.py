@@ -7,11 +7,22 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 
-def cross_entropy(logits: Float[Array, "n classes"], labels: Int[Array, " n"], smoothing: float = 0.0) -> Array:
-    """The mean cross-entropy over all rows, to which a row with a negative label adds nothing."""
+def cross_entropy(
+    logits: Float[Array, "n classes"], labels: Int[Array, " n"], smoothing: float = 0.0, present: Array | None = None
+) -> Array:
+    """The mean cross-entropy over all rows, to which a row with a negative label adds nothing.
+
+    A class that is not ``present`` in the data has to be beaten, but is not itself unlearnt.
+    """
+    import optax
+
     targets = jax.nn.one_hot(labels, logits.shape[1], dtype=logits.dtype)
-    targets += smoothing * (targets.mean(1, keepdims=True) - targets)
-    return -(targets * jax.nn.log_softmax(logits)).sum(1).mean()
+    even: Array | float = 1 / logits.shape[1]
+    if present is not None:
+        logits = jnp.where(present, logits, jax.lax.stop_gradient(logits))
+        even = jnp.where(present, 1 / jnp.maximum(present.sum(dtype=logits.dtype), 1), 0)
+    targets += smoothing * (even * targets.sum(1, keepdims=True) - targets)
+    return optax.softmax_cross_entropy(logits, targets).mean()
 
 
 def layer_weights(discrepancies: Float[Array, " layers"]) -> Float[Array, " layers"]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
+
+from jfault.ops import groups
 
 DISTANCES = ("kl", "euclidean", "manhattan", "chebyshev", "cosine")
 # What is left of a variable at its minimum, as a share of its range, so that no logarithm meets a zero.
@@ -42,9 +43,8 @@ def nearest(
 
     A class of which the target has no labelled example has no centre, and keeps all its source examples.
     """
-    members = jax.nn.one_hot(target_labels, classes, dtype=target.dtype)
-    sizes = members.sum(0)
-    centres = members.T @ target.reshape(len(target), -1) / jnp.maximum(sizes, 1)[:, None]
+    sizes = groups.sizes(target_labels, classes)
+    centres = groups.means(target.reshape(len(target), -1), target_labels, classes)
     gaps = distance(name, source.reshape(len(source), -1), centres[source_labels])
     order = jnp.lexsort((gaps, source_labels))
     ordered = jnp.asarray(source_labels)[order]

@@ -5,8 +5,6 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jfault.ops import novelty
-
 
 def unit_range(x: Float[Array, "n d"], used: Bool[Array, " n"]) -> tuple[Float[Array, " d"], Float[Array, " d"]]:
     """The shift and the factor that put each feature of the used rows in [0, 1]; a constant one gets factor 0.
@@ -28,11 +26,6 @@ def whitening(residuals: Float[Array, "n d"], shrinkage: float) -> Float[Array, 
     variances, axes = jnp.linalg.eigh(scatter)
     variances = jnp.maximum(variances, 0)
     return axes / jnp.sqrt(1 + variances / jnp.maximum(shrinkage * variances.mean(), 1e-20))
-
-
-def distances(x: Float[Array, "n d"], y: Float[Array, "m d"], manhattan: bool = False) -> Float[Array, "n m"]:
-    """Euclidean or Manhattan distances."""
-    return jnp.abs(x[:, None] - y).sum(2) if manhattan else novelty.distances(x, y)
 
 
 def fuzzy_similarity(distance: Float[Array, "n n"], diameter: Float[Array, ""] | float) -> Float[Array, "n n"]:

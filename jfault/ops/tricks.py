@@ -14,14 +14,12 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PyTree
 
 F = TypeVar("F", bound=Callable[..., object])
 
 PLAIN: dict[str, Callable[..., PyTree]] = {}
-# Arrays up to this size are not worth sharing out over threads.
-SMALL = 2**16
 
 
 def _instead_of(plain: Callable[..., PyTree]) -> Callable[[F], F]:
@@ -30,16 +28,6 @@ def _instead_of(plain: Callable[..., PyTree]) -> Callable[[F], F]:
         return trick
 
     return enter
-
-
-@_instead_of(jnp.concatenate)
-def stacked(blocks: list[Array]) -> Array:
-    """A CPU concatenates on one thread, so large blocks are padded and added."""
-    if blocks[0].size <= SMALL:
-        return jnp.concatenate(blocks)
-    rows, rest = len(blocks[0]), [(0, 0)] * (blocks[0].ndim - 1)
-    padded = [jnp.pad(block, [(i * rows, (len(blocks) - 1 - i) * rows), *rest]) for i, block in enumerate(blocks)]
-    return reduce(jnp.add, padded)
 
 
 @_instead_of(jax.nn.relu)
@@ -64,15 +52,6 @@ def stored(x: Array) -> Array:
 
 
 stored.defvjp(lambda x: (stored(x), None), lambda _, g: (stored(g),))
-
-
-@_instead_of(lambda rate, gradient: rate)
-def after(rate: ArrayLike, gradient: PyTree) -> ArrayLike:
-    """The learning rate, made to wait for the whole gradient.
-
-    XLA can then overwrite the weights in place, where it would copy them for the rest of the backward pass to read.
-    """
-    return rate + sum(0 * leaf.ravel()[0] for leaf in jax.tree.leaves(gradient))
 
 
 def _pairs(x: Array, channels: int) -> Array:
@@ -141,7 +120,7 @@ def in_both_modes(function: Callable[..., Array]) -> Callable[..., Array]:
     @both.defjvp
     def along(inputs: tuple[PyTree, ...], tangents: tuple[PyTree, ...]) -> tuple[Array, Array]:
         value, gradients = jax.value_and_grad(lambda inputs: function(*inputs))(inputs)
-        return value, sum(jax.tree.leaves(jax.tree.map(lambda g, t: (g * t).sum(), gradients, tangents)))
+        return value, reduce(jnp.add, jax.tree.leaves(jax.tree.map(lambda g, t: (g * t).sum(), gradients, tangents)))
 
     return both
 

@@ -1,18 +1,19 @@
 """The dynamic clustering diagram: which items have joined at each lambda."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from jax.typing import ArrayLike
+from matplotlib.figure import Figure
 
 from jfault.errors import InputError
 from jfault.ops.closure import transitive_closure
 from jfault.report.plots import panels, plain
 
 
-def dynamic_clustering(similarity: Any, names: Sequence[str], title: str = "", level: float | None = None) -> Any:
+def dynamic_clustering(
+    similarity: ArrayLike, names: Sequence[str], title: str = "", level: float | None = None
+) -> Figure:
     """A Matplotlib figure of the lambda cuts of a similarity's closure, as lambda falls from left to right.
 
     Args:

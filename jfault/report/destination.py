@@ -1,7 +1,5 @@
 """Writing an output file without harm to any other."""
 
-from __future__ import annotations
-
 import os
 import re
 import uuid

@@ -14,13 +14,12 @@ from typing import IO, TYPE_CHECKING, Any, cast
 
 import jfault
 from jfault.data.recording import NORMAL, UNKNOWN, Recording
-from jfault.model.batch import Failure
-from jfault.model.diagnosis import Diagnosis
+from jfault.diagnosis import Diagnosis, Failure
 from jfault.report import destination
 
 if TYPE_CHECKING:
     from jfault.frontends.rows import Rows
-    from jfault.model.model import Model
+    from jfault.model import Model
 
 SIGNATURE = re.compile(rb'<!doctype html>\s*<html lang="en" data-generator="jfault">')
 STATUSES = ("fault", UNKNOWN, "failed", NORMAL)
@@ -63,7 +62,7 @@ class Card:
 def card(model: Model, recording: Recording, diagnosis: Diagnosis) -> Card:
     """Draw a recording, after which it is no longer needed."""
     evidence, probability = diagnosis.evidence, diagnosis.probabilities.get(diagnosis.verdict)
-    if model.front_end.per_row:
+    if diagnosis.rows is not None:
         from jfault.report import process
 
         template, details = "process.html", process.details(recording, diagnosis, cast("Rows", model.front_end))

@@ -1,7 +1,5 @@
 """What the report shows of a process table."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Sequence
@@ -10,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from jfault.data.recording import NORMAL, Recording
+from jfault.diagnosis import Diagnosis
 from jfault.frontends import tables
 from jfault.frontends.rows import Rows
-from jfault.model.diagnosis import Diagnosis
 from jfault.report.charts import Axis, Chart
 
 CELLS = 400

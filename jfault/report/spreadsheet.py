@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
-    from jfault.model.batch import Failure
-    from jfault.model.diagnosis import Diagnosis
+    from jfault.diagnosis import Diagnosis, Failure
 
 # The byte-order mark makes Excel read the file as UTF-8.
 ENCODING = "utf-8-sig"

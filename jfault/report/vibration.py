@@ -1,15 +1,16 @@
 """What the report shows of a vibration recording."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from jfault.data.bearings import lookup
 from jfault.data.recording import Recording
+from jfault.diagnosis import Diagnosis
 from jfault.errors import InputError
-from jfault.model.diagnosis import Diagnosis
+from jfault.frontends.envelopes import Demodulation, envelopes, mean_spectrum
 from jfault.report.charts import Axis, Chart
 
 BLOCK = 2**20
@@ -42,10 +43,16 @@ def _waveforms(recording: Recording, x: np.ndarray) -> dict[str, Chart]:
     }
 
 
+def envelope_spectrum(recording: Recording, band_hz: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    """Orders of the stated speed, and heights in dB over the noise floor, in the band that the evidence names."""
+    blocks = envelopes(recording, Demodulation(), np.array([band_hz], float))
+    first = next(blocks)
+    (heights,) = mean_spectrum(block.spectra for block in chain([first], blocks))
+    return np.arange(len(heights)) * first.step, heights
+
+
 def _spectrum(recording: Recording, evidence: dict[str, Any]) -> dict[str, Any]:
     """The envelope spectrum against frequency, with the places where each fault's lines would stand."""
-    from jfault.model.verdict_bearing import envelope_spectrum
-
     rate, rpm, bearing = (
         recording.need("rate"),
         recording.rpm or TYPICAL_RPM,

@@ -1,7 +1,5 @@
 """The persistent compilation cache of the command and the experiments. The library leaves JAX's settings alone."""
 
-from __future__ import annotations
-
 import os
 
 

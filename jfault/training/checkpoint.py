@@ -18,15 +18,20 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from jfault.errors import StorageError
 from jfault.training.codec import decode, encode
+from jfault.training.format1 import migrate
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from orbax.checkpoint import Checkpointer
+
+FORMAT_VERSION = 2
 HEADER = "jfault.json"
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
 _LOCK, _PLAIN = ".jfault.lock", "arrays.npz"
@@ -35,7 +40,7 @@ _ARRAYS = re.compile(r"arrays-[0-9a-f]{12}")
 PathLike = str | os.PathLike[str]
 
 
-def digest(tree: Any, arrays: Sequence[np.ndarray]) -> str:
+def digest(tree: PyTree, arrays: Sequence[np.ndarray]) -> str:
     """SHA-256 of a JSON value and some arrays. Orbax alone would restore a flipped bit without complaint."""
     sha = hashlib.sha256(json.dumps(tree, sort_keys=True).encode())
     for array in arrays:
@@ -44,7 +49,7 @@ def digest(tree: Any, arrays: Sequence[np.ndarray]) -> str:
     return sha.hexdigest()
 
 
-def _checkpointer() -> Any:
+def _checkpointer() -> Checkpointer:
     import orbax.checkpoint as ocp
 
     if not jax.distributed.is_initialized():
@@ -66,7 +71,7 @@ def _sync(*paths: Path) -> None:
                 os.close(descriptor)
 
 
-def _header(folder: Path, kind: str) -> dict[str, Any]:
+def _header(folder: Path, kind: str) -> dict[str, PyTree]:
     if not (folder / HEADER).is_file():
         cause = f"it has no {HEADER}" if folder.exists() else "there is no such folder"
         raise StorageError(f"{folder} is not a jfault {kind}: {cause}")
@@ -87,10 +92,8 @@ def _header(folder: Path, kind: str) -> dict[str, Any]:
 
 def check_destination(path: PathLike, *, kind: str = "model", overwrite: bool = False) -> None:
     """Raise unless `save` may write here, which is worth asking before a long training."""
-    folder = Path(path)
-    if not folder.exists() or (
-        folder.is_dir() and all(_ARRAYS.match(p.name) or p.name == _LOCK for p in folder.iterdir())
-    ):
+    folder, lock = Path(path), Path(path, _LOCK)
+    if not folder.exists() or (folder.is_dir() and all(_ARRAYS.match(p.name) for p in {*folder.iterdir()} - {lock})):
         parent = next(p for p in folder.absolute().parents if p.exists())
         if not parent.is_dir() or not os.access(parent, os.W_OK):
             raise StorageError(f"cannot write {folder}: {parent} is not a writable folder")
@@ -109,7 +112,7 @@ def _copy(source: Path, destination: Path) -> None:
         shutil.copyfile(file, copy)
 
 
-def _arrays(folder: Path, header: dict[str, Any]) -> list[np.ndarray]:
+def _arrays(folder: Path, header: dict[str, PyTree]) -> list[np.ndarray]:
     """The arrays that a header describes, checked against its checksum."""
     if not _ARRAYS.fullmatch(header["arrays"]):
         raise ValueError("the header names no folder of arrays")
@@ -125,7 +128,7 @@ def _arrays(folder: Path, header: dict[str, Any]) -> list[np.ndarray]:
     return arrays
 
 
-def _write(folder: Path, header: dict[str, Any], arrays: Sequence[np.ndarray]) -> None:
+def _write(folder: Path, header: dict[str, PyTree], arrays: Sequence[np.ndarray]) -> None:
     """Write the arrays, read them back, and only then put their header in place and remove the old ones."""
     name, numbered = header["arrays"], {str(i): array for i, array in enumerate(arrays)}
     draft = folder / f"{name}.json"
@@ -142,7 +145,8 @@ def _write(folder: Path, header: dict[str, Any], arrays: Sequence[np.ndarray]) -
         _sync(*(folder / name).rglob("*"), folder / name)
         draft.write_text(json.dumps(header, indent=1), encoding="utf-8")
         _sync(draft, folder)
-        _arrays(folder, json.loads(draft.read_bytes()))
+        written = json.loads(draft.read_bytes())
+        decode(written["content"], _arrays(folder, written))
         draft.replace(folder / HEADER)
     except Exception:
         _remove(draft, folder / name)
@@ -188,12 +192,15 @@ def save(path: PathLike, value: object, *, kind: str = "model", overwrite: bool 
         _remove(stage)
 
 
-def load(path: PathLike, *, kind: str = "model") -> Any:
+def load(path: PathLike, *, kind: str = "model") -> PyTree:
     """The value that `save` wrote, with NumPy arrays, after checking it against its checksum."""
     folder = Path(path).resolve()
     header = _header(folder, kind)
     try:
-        return decode(header["content"], _arrays(folder, header))
+        arrays, content = _arrays(folder, header), header["content"]
+        return decode(migrate(content) if header["format_version"] == 1 else content, arrays)
+    except StorageError as error:
+        raise StorageError(f"cannot open {folder}: {error}") from None
     except Exception as error:  # Orbax and TensorStore raise many types for a broken folder.
         if _header(folder, kind).get("arrays") != header.get("arrays"):  # It was replaced while it was being read.
             return load(folder, kind=kind)

@@ -1,21 +1,20 @@
-"""Adam with the learning rate as an argument of the step, so that a sweep can vary it."""
+"""One step of an Optax optimiser. Optax is imported on first use, since diagnosing needs none of it."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
-import optax
+from jaxtyping import PyTree
 
-from jfault.ops import tricks
-
-_ADAM = optax.scale_by_adam()
-adam_init = _ADAM.init
+if TYPE_CHECKING:
+    import optax
 
 
-def adam_step(params: Any, moments: Any, gradient: Any, rate: Any) -> tuple[Any, Any]:
-    """The parameters and Adam's moments after one step."""
+def descend(optimiser: optax.GradientTransformation, params: PyTree, state: PyTree, gradient: PyTree) -> PyTree:
+    """The parameters and the optimiser's state after one step."""
+    import optax
+
     with jax.numpy_dtype_promotion("standard"):  # Optax raises a float to the power of its integer count.
-        direction, moments = _ADAM.update(gradient, moments)
-    rate = tricks.after(rate, gradient)
-    return jax.tree.map(lambda p, d: p - rate * d, params, direction), moments
+        updates, state = optimiser.update(gradient, state, params)
+        return optax.apply_updates(params, updates), state

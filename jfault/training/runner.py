@@ -1,16 +1,15 @@
 """Drives the loop from the host for a chunk of members: over devices, with progress, divergence and resumption."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
 
 from jfault.training import checkpoint, loop
 from jfault.training.loop import Stage
@@ -22,17 +21,32 @@ KIND = "training checkpoint"
 
 
 class Outcome(NamedTuple):
-    """Host arrays with the members along the first axis."""
+    """Host arrays with the members along the first axis. ``history`` has each metric at every step of every stage."""
 
-    result: Any
-    loss: np.ndarray
+    result: PyTree
+    history: dict[str, np.ndarray]
     diverged_at: np.ndarray
 
 
-def _over_members(function: Callable[..., Any], mesh: Mesh, donate: bool = False) -> Callable[..., Any]:
+class Resumption(NamedTuple):
+    """Where a chunk keeps its checkpoint, and a digest of the training's code, which a checkpoint must match."""
+
+    folder: Path
+    program: Callable[[], str]
+
+    def load(self) -> dict[str, PyTree] | None:
+        saved = checkpoint.load(self.folder, kind=KIND) if (self.folder / checkpoint.HEADER).exists() else None
+        return saved if saved and saved["program"] == self.program() else None
+
+    def save(self, stage: int, step: int, so_far: Outcome) -> None:
+        content = so_far._replace(result=jax.tree.leaves(so_far.result))._asdict() | {"stage": stage, "step": step}
+        checkpoint.save(self.folder, content | {"program": self.program()}, kind=KIND, overwrite=True)
+
+
+def _over_members(function: Callable[..., PyTree], mesh: Mesh, donate: bool = False) -> Callable[..., PyTree]:
     """Compile ``function(shared, own, run)`` for members along the first axis of ``own`` and ``run``."""
 
-    def local(shared: Any, own: Any, run: Any) -> Any:
+    def local(shared: PyTree, own: PyTree, run: PyTree) -> PyTree:
         if len(jax.tree.leaves(own)[0]) > 1:
             return jax.vmap(partial(function, shared))(own, run)
         # A batch axis of one would keep XLA from using its plain matrix kernels.
@@ -47,79 +61,75 @@ def _over_members(function: Callable[..., Any], mesh: Mesh, donate: bool = False
 
 
 @cache
-def _programs(stage: Stage, number: int, mesh: Mesh) -> tuple[Callable[..., Any], ...]:
-    def begin(problem: Any, own: Any, previous: Any) -> Any:
+def _programs(stage: Stage, number: int, mesh: Mesh) -> tuple[Callable[..., PyTree], ...]:
+    def begin(problem: PyTree, own: PyTree, previous: PyTree) -> PyTree:
         return loop.begin(stage, number, jax.random.key(own[0]), own[1], problem, previous)
 
-    def advance(shared: Any, own: Any, run: Any) -> Any:
+    def advance(shared: PyTree, own: PyTree, run: PyTree) -> PyTree:
         return loop.advance(stage, number, jax.random.key(own[0]), own[1], shared[0], run, *shared[1:])
 
-    def finish(problem: Any, own: Any, run: Any) -> Any:
+    def finish(problem: PyTree, own: PyTree, run: PyTree) -> PyTree:
         return stage.finish(run[0], own[1], problem)
 
     return _over_members(begin, mesh), _over_members(advance, mesh, donate=True), _over_members(finish, mesh)
 
 
 @cache
-def _measurer(measure: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
+def _measurer(measure: Callable[..., PyTree], mesh: Mesh) -> Callable[..., PyTree]:
     return _over_members(lambda problem, own, state: measure(state, own[1], problem), mesh)
 
 
 def run_chunk(
     stages: Sequence[Stage],
     seeds: np.ndarray,
-    configs: Any,
-    problem: Any,
-    devices: Sequence[Any],
+    configs: PyTree,
+    problem: PyTree,
+    devices: Sequence[jax.Device],
     *,
-    measure: Callable[..., Any] | None,
+    measure: Callable[..., PyTree] | None,
     tick: Callable[[float], None],
-    folder: Path | None,
+    resumption: Resumption | None,
 ) -> Outcome:
-    """Train the members, whose number is a multiple of the devices', and return ``measure(state, config, problem)``.
-
-    ``folder`` holds the last checkpoint of this very chunk, if there is one, and receives new ones.
-    """
+    """Train the members, whose number is a multiple of the devices', and return ``measure(state, config, problem)``."""
     mesh = Mesh(np.array(devices), ("members",))
     split = NamedSharding(mesh, PartitionSpec("members"))
     own = jax.device_put((seeds, configs), split)
     problem = jax.device_put(problem, NamedSharding(mesh, PartitionSpec()))
-    saved = checkpoint.load(folder, kind=KIND) if folder and folder.exists() else None
-    last_save = time.monotonic()
-    state, loss, diverged_at, offset = None, np.zeros(len(seeds), np.float32), np.zeros(len(seeds), np.int32), 0
+    saved = (resumption and resumption.load()) or {"stage": -1, "history": {}, "diverged_at": 0 * seeds.view(np.int32)}
+    history, diverged_at = {name: np.array(values) for name, values in saved["history"].items()}, saved["diverged_at"]
+    state, offset, total, last_save = None, 0, sum(stage.steps(configs) for stage in stages), time.monotonic()
+
+    def restored(function: Callable[..., PyTree], state: PyTree) -> PyTree:
+        return jax.tree.unflatten(jax.tree.structure(jax.eval_shape(function, problem, own, state)), saved["result"])
 
     for number, stage in enumerate(stages):
         begin, advance, finish = _programs(stage, number, mesh)
-        steps, step, stretch = stage.steps(configs), 0, FIRST_STRETCH
-        if saved and number < saved["stage"]:
+        steps, stretch = stage.steps(configs), FIRST_STRETCH
+        if number < saved["stage"]:
             state = jax.eval_shape(finish, problem, own, jax.eval_shape(begin, problem, own, state))
             offset += steps
+            tick(steps)
             continue
-        if saved and number == saved["stage"]:
-            layout = jax.tree.structure(jax.eval_shape(begin, problem, own, state))
-            run, step, diverged_at = jax.tree.unflatten(layout, saved["leaves"]), saved["step"], saved["diverged_at"]
-            tick(offset + step)
-        else:
-            run = begin(problem, own, state)
-        run = jax.device_put(run, split)
+        step = saved["step"] if number == saved["stage"] else 0
+        run = jax.device_put(restored(begin, state) if step else begin(problem, own, state), split)
+        tick(step)
 
-        while step < steps and not diverged_at.all():
+        while step < steps and not (step and diverged_at.all()):
             started, stop = time.monotonic(), min(step + stretch, steps)
-            run = advance((problem, np.int32(step), np.int32(stop)), own, run)
-            health = jax.device_get(run[1])
-            loss = health.loss
-            diverged_at = np.where(
-                (diverged_at == 0) & (health.diverged_at > 0), offset + health.diverged_at, diverged_at
-            )
+            run, metrics = advance((problem, np.int32(step), np.int32(stop)), own, run)
+            for name, values in jax.device_get(metrics).items():
+                kept = history.setdefault(name, np.full((len(seeds), total), np.nan, np.float32))
+                kept[:, offset + step : offset + stop] = values[:, step:stop]
+            blown = np.asarray(run[1].diverged_at)
+            diverged_at = np.where((diverged_at == 0) & (blown > 0), offset + blown, diverged_at)
             tick(stop - step)
             step, now = stop, time.monotonic()
             stretch = max(1, int(stretch * STRETCH_SECONDS / max(now - started, 1e-6)))
-            if folder and step < steps and now - last_save > CHECKPOINT_SECONDS:
-                content = {"stage": number, "step": step, "diverged_at": diverged_at, "leaves": jax.tree.leaves(run)}
-                checkpoint.save(folder, content, kind=KIND, overwrite=True)
+            if resumption and step < steps and now - last_save > CHECKPOINT_SECONDS:
+                resumption.save(number, step, Outcome(run, history, diverged_at))
                 last_save = time.monotonic()
-        state = finish(problem, own, run)
-        offset += steps
+        state, offset = finish(problem, own, run), offset + steps
 
-    result = _measurer(measure, mesh)(problem, own, state) if measure else state
-    return Outcome(jax.device_get(result), loss, diverged_at)
+    measured = _measurer(measure, mesh) if measure else lambda problem, own, state: state
+    result = restored(measured, state) if saved["stage"] == len(stages) else measured(problem, own, state)
+    return Outcome(jax.device_get(result), history, diverged_at)

@@ -1,7 +1,5 @@
 """The file formats. A reader takes a path and the wanted channel, and is imported only when a file needs it."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Files of one array or table, which are read a block at a time: NPY, audio and Parquet."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The cells of a line of text, and whether each is a number, a time, a missing value or words."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence

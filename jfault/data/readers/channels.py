@@ -1,7 +1,5 @@
 """From a file's columns to its channels: what is time, what is left out, and what ``--channel`` names."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -12,7 +10,7 @@ import numpy as np
 from jfault.data import facts
 from jfault.data.readers.clock import Clock, counts_rows, tells_time
 from jfault.data.readers.contents import BLOCK_ROWS, Block, Contents
-from jfault.errors import InputError
+from jfault.errors import InputError, listed
 
 MOST_VALUES = 2**30
 # As variables, these would hand a model the answer.
@@ -26,11 +24,6 @@ class Channels(NamedTuple):
     names: tuple[str, ...]
     clock: Clock | None
     speed: tuple[str, float] | None
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    """Some names, for a message."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def find(wanted: str | int, names: Sequence[str], preferred: Sequence[str] = ()) -> str:

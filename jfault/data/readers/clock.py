@@ -1,7 +1,5 @@
 """Columns of time or row numbers: telling them from channels, and the rate and gaps that they show."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

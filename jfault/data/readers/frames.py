@@ -1,7 +1,5 @@
 """From pandas' columns to numbers and times, where a file has cells that are neither."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

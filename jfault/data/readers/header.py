@@ -1,7 +1,5 @@
 """The lines above a text table's samples: names, units, and an instrument's notes."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Finds the separator, the decimal mark and the first and last rows of a text table of numbers."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

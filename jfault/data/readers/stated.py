@@ -1,7 +1,5 @@
 """The rate and the speed that a file states, in its variables, its properties or the notes above its header."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from contextlib import suppress

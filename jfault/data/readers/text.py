@@ -1,7 +1,5 @@
 """Tables of numbers in text files and workbooks."""
 
-from __future__ import annotations
-
 import csv
 import gzip
 import io

@@ -1,7 +1,5 @@
 """Files of named arrays: MAT, NPZ, HDF5, TDMS and UFF."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Iterable, Iterator

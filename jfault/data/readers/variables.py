@@ -1,7 +1,5 @@
 """From a tree of named variables to columns of one length, and the values that are stated beside them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass

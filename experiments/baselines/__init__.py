@@ -1,0 +1,1 @@
+"""What the experiments compare jfault with. Each is a method in one file, as a user would write it."""

@@ -1,0 +1,1 @@
+"""Diagnosis against a small library of references, to which classes can be added without training."""

@@ -1,0 +1,1 @@
+"""Knowledge of process plants: control limits, how faults differ between plants, and the judge of a table."""

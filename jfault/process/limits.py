@@ -1,0 +1,89 @@
+"""Which variables of a plant are out of their normal range, and whether a class is known to move them."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jfault.methods.base import Problem
+from jfault.methods.classifier import Boundary
+from jfault.ops import groups
+from jfault.ops.distances import novelty
+from jfault.registry import register
+from jfault.training.settings import learnt, static
+
+
+def _deviations(x: Array) -> Float[Array, "n variables features"]:
+    """Undoes the front end's asinh, under which no fault lies far beyond a variable that wanders."""
+    return jnp.sinh(jnp.minimum(jnp.abs(x), 10)).reshape(*x.shape[:2], -1)
+
+
+@register("jfault.control-limits")
+class ControlLimits(Boundary):
+    """Limits on each variable, for examples that are the asinh of their deviation from normal operation.
+
+    A network tells faint faults from normal operation by the accidents of its few training runs. So a row well within
+    the limits leans to ``normal``, and one far outside them cannot be normal. A row is unknown when it is outside them
+    mostly in variables that its class is not known to move.
+
+    Attributes:
+        widening: n normal rows understate how a plant wanders, so the limits are widened by this times sqrt(500 / n).
+        enough: the number of normal rows from which a domain's own limits are trusted.
+        stretch: a fault may move a variable this many times as far as in training, and by ``slack`` limits more.
+        shown: that allowance shrinks for a row that shows less than this share of the whole fault.
+        unexplained: the share of a row's squared excess over the limits that its class may leave unexplained.
+        leanings: what is added to the logit of ``normal`` when the worst variable is at each of ``distances`` limits.
+        limits: variables x features; nearly every healthy row stays within all of them.
+        excess: classes x variables: how far each class goes past the limits, in units of them.
+        normal: 1 for the class ``normal`` and 0 for the others.
+    """
+
+    widening: float = static(0.6)
+    enough: int = static(100)
+    stretch: float = static(2.0)
+    slack: float = static(0.5)
+    shown: float = static(0.6)
+    unexplained: float = static(0.15)
+    distances: tuple[float, ...] = static((0.0, 1.1, 2.0, 6.0))
+    leanings: tuple[float, ...] = static((38.0, 0.0, 0.0, -40.0))
+    limits: Float[Array, "variables features"] = learnt()
+    excess: Float[Array, "classes variables"] = learnt()
+    normal: Float[Array, " classes"] = learnt()
+
+    def fit(self, problem: Problem, features: Array, labels: Array) -> Self:
+        """The limits come from the target's healthy rows if it has enough, or else from everyone's.
+
+        With none at all they come from the median class, since most faults leave most variables alone.
+        """
+        x, classes, in_target = _deviations(problem.joined.x), len(problem.classes), problem.in_target
+        normal = jnp.array([number == problem.normal for number in range(classes)])
+        every = normal[labels] & (labels >= 0)
+        healthy = every & (in_target | ((every & in_target).sum() < self.enough))
+        by_class = jnp.where(groups.sizes(labels, classes) > 0, groups.means(x * x, labels, classes).T, jnp.nan).T
+        own = jnp.mean(x * x, axis=0, where=healthy[:, None, None])
+        spread = jnp.sqrt(jnp.where(healthy.any(), own, jnp.nanmedian(by_class, axis=0)))
+        spread = jnp.maximum(spread, 0.5 * spread.mean(0) + 1e-3)
+
+        sizes, rows = (x / spread).max(2), jnp.maximum(healthy.sum(dtype=x.dtype), 500)
+        limit = jnp.fmax(jnp.nanquantile(jnp.where(healthy, sizes.max(1), jnp.nan), 0.97), 3)
+        limit *= 1 + self.widening * jnp.sqrt(500 / rows)
+        past, group = jnp.maximum(sizes / limit - 1, 0), jnp.where(in_target & (labels >= 0), labels + classes, labels)
+        mean, square = (groups.means(past**power, group, 2 * classes) for power in (1, 2))
+        excess = (mean + 3 * jnp.sqrt(jnp.maximum(square - mean**2, 0))).reshape(2, classes, -1).max(0)
+        limits = spread * limit
+        if self.limits is not None:
+            limits = jnp.where(every.sum() >= self.enough, limits, self.limits)
+            excess = excess.at[: len(self.excess)].max(self.excess)
+        return self.replace(limits=limits, excess=excess, normal=normal.astype(x.dtype))
+
+    def apply(self, x: Array, features: Array, logits: Array) -> tuple[Array, Array]:
+        sizes = (_deviations(x) / self.limits).max(2)
+        leaning = jnp.interp(sizes.max(1, keepdims=True), *jnp.array([self.distances, self.leanings], jnp.float32))
+        logits += self.normal * leaning
+        past, known = jnp.maximum(sizes - 1, 0), jnp.asarray(self.excess)[logits.argmax(1)]
+        shown = (past * known).sum(1, keepdims=True) / ((known**2).sum(1, keepdims=True) + 1e-9)
+        left = jnp.maximum(past - self.stretch * jnp.minimum(shown / self.shown, 1) * known - self.slack, 0)
+        allowed = jnp.sqrt(self.unexplained * (past**2).sum(1) + self.slack**2)
+        return logits, novelty((jnp.linalg.norm(left, axis=1), allowed))

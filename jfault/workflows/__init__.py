@@ -1,0 +1,1 @@
+"""Whole jobs on files: training, diagnosing many, scoring, and the check after training."""

@@ -1,0 +1,113 @@
+"""Training on files and recordings: `train`, `sweep`, and `prepare`, which is the first half of both."""
+
+import sys
+from collections.abc import Mapping
+from typing import Unpack
+
+from jaxtyping import PyTree
+
+from jfault import auto, frontends
+from jfault.data.facts import Facts, fold, spellings
+from jfault.data.sources import Data, recordings
+from jfault.errors import warn
+from jfault.fitting import Request, Sweep, SweepOptions, Training
+from jfault.frontends import FrontEnd
+from jfault.model import Model, load
+from jfault.recipes import Recipe
+from jfault.training.checkpoint import PathLike
+
+
+class Choices(Facts, total=False):
+    """The arguments that `train` and `sweep` pass on to `prepare`."""
+
+    recipe: str
+    front_end: str | FrontEnd | None
+    attributes: object
+    init: Model | PathLike | None
+    settings: Mapping[str, object] | None
+
+
+class _SweepChoices(Choices, SweepOptions, total=False):
+    pass
+
+
+def prepare(
+    method: str | Recipe | None = None,
+    source: Data | None = None,
+    target: Data | None = None,
+    *,
+    recipe: str = "tuned",
+    front_end: str | FrontEnd | None = None,
+    attributes: object = None,
+    init: Model | PathLike | None = None,
+    settings: Mapping[str, object] | None = None,
+    **facts: Unpack[Facts],
+) -> Training:
+    """Read and check everything, choose the recipe, and make the examples. The arguments are those of `train`."""
+    start = init if init is None or isinstance(init, Model) else load(init)
+    domains = [[] if data is None else recordings(data, **facts) for data in (source, target)]
+    # Each class gets one spelling, which is that of the model to start from if it has the class.
+    known = {fold(name): name for name in start.classes} if start else {}
+    spelling = spellings(r.label for domain in domains for r in domain)
+    spelling |= {label: known[fold(label)] for label in spelling if label and fold(label) in known}
+    a, b = ([r.replace(label=spelling[r.label]) for r in part] for part in domains)
+    front = frontends.get(front_end) if front_end else None
+    training = auto.choose(Request(method, a, b, recipe, front, attributes, start, settings or {}))
+    several = [r for r in (*a, *b) if len(r.channels) > 1]
+    if several and (used := training.front_end.channel(several[0])):
+        warn(f"using one channel of {len(several)} recordings ({used} of {several[0].name}); --channel chooses another")
+    return training
+
+
+def _announced(training: Training, progress: bool) -> Training:
+    if progress:
+        print(*training.describe(), sep="\n", file=sys.stderr)
+    return training
+
+
+def train(
+    method: str | Recipe | None = None,
+    source: Data | None = None,
+    target: Data | None = None,
+    *,
+    seed: int = 0,
+    resume: PathLike | None = None,
+    progress: bool = True,
+    **choices: Unpack[Choices],
+) -> Model:
+    """Train a model.
+
+    Args:
+        method: a `Recipe`, which runs as it stands; the name of one in `jfault.recipes`; ``"ftnn"``, ``"bncnn"``,
+            ``"fuzzy"`` or ``"fdat"``, for the best recipe in that paper's situation; or None, to choose from the data.
+        source: labelled data from elsewhere: a manifest, a folder, or a sequence of paths or Recordings.
+        target: data from the machine or plant to be diagnosed, in the same forms.
+        seed: the seed of all randomness.
+        resume: a folder for checkpoints, from which the same call picks up after an interruption.
+        progress: whether to say on standard error what runs and why, and to show a bar on a terminal.
+        choices: ``recipe="paper"`` for the method as published; ``front_end``, a name or an instance; ``attributes``,
+            descriptions of the faults; ``init``, a Model, its folder or ``"pretrained"``; ``settings``, a dict that
+            changes fields of the method; and the facts that `jfault.read` takes, for every recording.
+    """
+    return _announced(prepare(method, source, target, **choices), progress).run(seed, resume, progress)
+
+
+def sweep(
+    method: str | Recipe | None = None,
+    source: Data | None = None,
+    target: Data | None = None,
+    **options: Unpack[_SweepChoices],
+) -> Sweep:
+    """Train a model for every combination of seeds and numeric settings, from one compilation, on all devices.
+
+    Args:
+        grid: values for some numeric settings of the method or of its parts, such as ``{"beta": [0.1, 1, 10]}``.
+        seeds: the seeds, or how many, from 0.
+        chunk: members on a device at once; by default as many as fit in its memory.
+        devices: this host's devices to use; by default all.
+
+    The other arguments are those of `train`. A member that diverges is marked, and the others go on.
+    """
+    given: PyTree = dict(options)
+    members = {name: given.pop(name) for name in SweepOptions.__annotations__ if name in given}
+    return _announced(prepare(method, source, target, **given), members.get("progress", True)).sweep(**members)
