@@ -15,7 +15,6 @@ from jfault.data.recording import Recording
 from jfault.datasets import rigs
 from jfault.frontends.orders import OrderSpectra
 from jfault.frontends.windows import Spectrum
-from jfault.methods.landmarks.state import Character
 from jfault.model import load
 
 SHOTS = 5
@@ -59,17 +58,17 @@ def nearest_neighbour(labelled: Sequence[Recording], every: Sequence[Recording])
     return lambda clip: str(labelled[np.linalg.norm(known - _spectrum(front_end, clip), axis=1).argmin()].label)
 
 
-def nearest_character(labelled: Sequence[Recording], every: Sequence[Recording]) -> Verdict:
-    """The same on five-shot's own front end: by the distance between characters that its landmarks use."""
+def nearest_orders(labelled: Sequence[Recording], every: Sequence[Recording]) -> Verdict:
+    """The same on five-shot's own front end: by Manhattan distance, which does a little better there than Euclidean."""
     front_end = OrderSpectra().fit(every, ())
     known = np.array([_spectrum(front_end, clip) for clip in labelled])
-    return lambda clip: str(labelled[Character().apart(_spectrum(front_end, clip)[None], known).argmin()].label)
+    return lambda clip: str(labelled[np.abs(known - _spectrum(front_end, clip)).sum(1).argmin()].label)
 
 
 LEARNERS = {
     "five-shot": from_pretrained,
     "nearest-neighbour": nearest_neighbour,
-    "nearest-character": nearest_character,
+    "nearest-orders": nearest_orders,
 }
 
 
