@@ -1,5 +1,6 @@
 """The errors that jfault raises for causes that the user can mend."""
 
+import re
 import warnings
 from collections.abc import Collection, Sequence
 from typing import TypeVar
@@ -41,6 +42,11 @@ def one_of(what: str, value: T, choices: Collection[object]) -> T:
     if value not in choices:
         raise UsageError(f"there is no {what} {value!r}; choose from {', '.join(map(str, choices))}")
     return value
+
+
+def visible(text: str) -> str:
+    """Text in which the characters that could move a cursor or turn the writing round are spelt out."""
+    return re.sub("[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]", lambda c: repr(c[0])[1:-1], text)
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:

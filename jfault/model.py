@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from jfault.data.facts import Facts
-from jfault.data.read import read
+from jfault.data.read import Readable, read
 from jfault.data.recording import Recording
 from jfault.diagnosis import Diagnosis
 from jfault.errors import StorageError, UsageError
@@ -91,21 +91,18 @@ class Model:
         """One vector of probabilities, by class name."""
         return dict(zip(self.classes, map(float, probabilities), strict=True))
 
-    def diagnose(
-        self, recording: Recording | PathLike, *, baseline: Sequence[Recording] = (), **facts: Unpack[Facts]
-    ) -> Diagnosis:
+    def diagnose(self, recording: Readable, *, baseline: Sequence[Recording] = (), **facts: Unpack[Facts]) -> Diagnosis:
         """The verdict on one recording or file.
 
         Args:
-            recording: a Recording, or a path to read.
+            recording: a Recording, a DataFrame, or a path to read.
             baseline: healthy recordings of the same machine.
-            facts: what `jfault.read` takes: ``rate``, ``rpm``, ``bearing``, ``geometry``, ``orders``, ``channel``.
+            facts: what `jfault.read` takes, such as ``rate``, ``rpm``, ``bearing`` and ``channel``.
         """
-        if facts or not isinstance(recording, Recording):
-            recording = read(recording, **facts)
+        recording = read(recording, **facts)
         diagnosis = self.judge(self, recording, baseline)
         evidence = diagnosis.evidence | {"notes": [*recording.notes, *diagnosis.evidence.get("notes", ())]}
-        if used := self.front_end.channel(recording):
+        if "channel" not in evidence and (used := self.front_end.channel(recording)):
             evidence["channel"] = used
             if others := ", ".join(name for name in recording.channels if name != used):
                 evidence["notes"].append(f"used the first channel, {used}; --channel chooses another ({others})")

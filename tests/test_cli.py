@@ -233,3 +233,20 @@ def test_a_fault_is_described_later(run):
     assert "description alone: coolant_swings, warm_coolant" in done.out
     (result,) = json.loads(run("diagnose plant/source/leak.csv --model later-model --json").out)
     assert (result["verdict"], len(result["rows"])) == ("leak", 300)
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize("ending", [">&-", "| true", "--json 2>&1 | true"])
+def test_the_report_is_written_though_nobody_reads_the_output(run, ending):
+    line = f"{sys.executable} -m jfault diagnose manifest.csv --report r.html {ending}"
+    done = subprocess.run(["bash", "-o", "pipefail", "-c", line], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "</html>" in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_no_escape_or_turn_of_direction_reaches_the_terminal_or_a_table(run):
+    name = "a\x1b[2J\u202eb.csv"
+    shutil.copy("machines/pump.csv", name)
+    done = run(f"diagnose '{name}' 'no {name}' {FACTS} --csv out.csv")
+    for text in (done.out, done.err, Path("out.csv").read_text(encoding="utf-8")):
+        assert r"a\x1b[2J\u202eb.csv" in text and not {"\x1b", "\u202e"} & set(text)

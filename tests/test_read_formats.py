@@ -13,7 +13,7 @@ from scipy.io import savemat
 from jfault.data import readers
 from jfault.data.bearings import Orders, lookup
 from jfault.data.read import read
-from jfault.data.readers import arrays, channels, contents, trees
+from jfault.data.readers import arrays, assembly, contents
 from jfault.data.recording import Recording
 from jfault.errors import InputError
 
@@ -146,7 +146,9 @@ def test_a_cut_off_file_is_refused(write, name):
         read(path)
 
 
-@pytest.mark.parametrize(("name", "module", "extra"), [("x.tdms", "nptdms", "tdms"), ("x.xlsx", "openpyxl", "excel")])
+@pytest.mark.parametrize(
+    ("name", "module", "extra"), [("x.tdms", "nptdms", "tdms"), ("x.xlsx", "python_calamine", "excel")]
+)
 def test_a_missing_extra_is_named(tmp_path, monkeypatch, name, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     (tmp_path / name).write_text("x")
@@ -165,7 +167,7 @@ def test_an_array_that_is_no_recording(tmp_path, array, cause):
 
 
 def test_limits(write, monkeypatch):
-    monkeypatch.setattr(channels, "MOST_VALUES", 1000)
+    monkeypatch.setattr(contents, "MOST_VALUES", 1000)
     with pytest.raises(InputError, match="more than 1,000 values"):
         read(write("vector.npy"))
     monkeypatch.setattr(readers, "MOST_BYTES", 1000)
@@ -175,8 +177,9 @@ def test_limits(write, monkeypatch):
 
 @pytest.mark.parametrize("name", ["transposed.npy", "timed.npz", "x.h5", "x.tdms", "FLOAT.wav", "x.parquet"])
 def test_blocks_join_up_as_float32(write, monkeypatch, name):
-    for module in (arrays, channels, contents, trees):
-        monkeypatch.setattr(module, "BLOCK_ROWS", 700)
+    for module in (arrays, contents):
+        monkeypatch.setattr(module, "BLOCK_VALUES", 1400)
+    monkeypatch.setattr(assembly, "FLOAT32_ROWS", 2000)
     recording = read(write(name))
     np.testing.assert_array_equal(recording.samples, X[:, : len(recording.channels)].astype(np.float32))
     assert recording.rate == FORMS[name][2]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from jfault.data.read import read
-from jfault.data.readers import arrays, channels, contents, text
+from jfault.data.readers import assembly, clock, text
 from jfault.errors import InputError
 
 RATE = 12800
@@ -184,7 +184,7 @@ def test_gaps_are_reported_and_leave_the_rate_alone(load):
     lines = rows("{t},{a}").splitlines(keepends=True)
     recording = load("time,a\n" + "".join(lines[:1000] + lines[1500:2000] + lines[2001:]))
     assert recording.rate == RATE
-    assert recording.notes == ("the time column has 2 gaps, the first before row 1000",)
+    assert recording.notes == ("left out time (time)", "the time column has 2 gaps, the first before row 1000")
 
 
 def test_a_rate_that_contradicts_the_time_column_gives_both(load):
@@ -214,7 +214,7 @@ def test_a_bad_cell_keeps_its_row(load, cell, row):
         (rows("{t},{a},{b}") + "0.2,0.1", "cut off"),
         (rows("{a:.5e}") + "1.2e", "cut off"),
         ("a,b\n" + rows("{a},{b}") + "1,2,3\n" + rows("{a},{b}"), "line 2502 has 3 cells"),
-        (rows("{a}").encode("utf-16"), "UTF-8"),
+        (bytes(range(256)) * 9 + bytes(99), "neither text"),
     ],
     ids=lambda value: value if len(value) < 25 else "",
 )
@@ -244,11 +244,11 @@ def test_a_historian_export(load):
     assert all(any(word in note for note in recording.notes) for word in ("Status", "Bad", "newest"))
 
 
-@pytest.mark.parametrize(("start", "step"), [(0, 0.05), (0, 0.01), (45323, 1 / 1440)])
-def test_a_table_in_hours_or_days_is_not_taken_for_vibration(load, start, step):
+@pytest.mark.parametrize(("start", "step", "rate"), [(0, 0.05, None), (0, 0.01, None), (45323, 1 / 1440, 1 / 60)])
+def test_a_table_in_hours_or_days_is_not_taken_for_vibration(load, start, step, rate):
     recording = load("time,a,b\n" + "".join(f"{start + i * step},{a},{b}\n" for i, (a, b) in enumerate(X[:50])))
     assert recording.is_table
-    assert (recording.channels, recording.rate) == (("a", "b"), None)
+    assert (recording.channels, recording.rate) == (("a", "b"), rate and pytest.approx(rate))
 
 
 @pytest.mark.parametrize(("header", "names"), [("1,2,3", ("1", "2", "3")), ("Time (weeks),a,b", ("a", "b"))])
@@ -258,9 +258,16 @@ def test_the_header_of_a_short_table(load, header, names):
 
 
 def test_a_long_file_is_read_in_blocks(load, monkeypatch):
-    for module in (arrays, channels, contents, text):
-        monkeypatch.setattr(module, "BLOCK_ROWS", 500)
+    monkeypatch.setattr(text, "CHUNK", 20_000)
+    monkeypatch.setattr(clock, "BLOCK_VALUES", 500)
+    monkeypatch.setattr(assembly, "FLOAT32_ROWS", 2000)
     lines = rows("{t},{a},{b}").splitlines(keepends=True)
     recording = load("time,a,b\n" + "".join(lines[:1000] + lines[1100:]) + "End\n", channel="b")
     np.testing.assert_array_equal(recording.signal(), np.delete(X[:, 1], np.s_[1000:1100]).astype(np.float32))
-    assert (recording.rate, recording.notes) == (RATE, ("the time column has a gap before row 1000",))
+    assert (recording.rate, recording.notes) == (
+        RATE,
+        (
+            "left out time (time)",
+            "the time column has a gap before row 1000",
+        ),
+    )

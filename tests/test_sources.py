@@ -120,10 +120,11 @@ def test_a_bad_manifest(folder, text, cause):
         listed(folder(m=text) / "m.csv")
 
 
-def test_a_manifest_that_is_no_utf8_says_so(tmp_path):
-    (tmp_path / "m.csv").write_bytes("path;label\na.npy;Lagerschäden\n".encode("cp1252"))
-    with pytest.raises(InputError, match="UTF-8"):
-        entries(tmp_path / "m.csv")
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8"])
+@pytest.mark.parametrize("label", ["Lagerschäden", "Maß", "usé", "öl"])
+def test_a_manifest_from_windows(tmp_path, encoding, label):
+    (tmp_path / "m.csv").write_bytes(f"path;label\na.npy;{label}".encode(encoding))
+    assert found(tmp_path / "m.csv") == [("a.npy", label)]
 
 
 def test_a_recording_whose_notes_name_a_file_is_no_manifest(folder):
@@ -173,3 +174,29 @@ def test_a_sheet_with_no_known_heading(tmp_path):
         [["leak", "tank; top", "step"], ["wear", "pump", ""]],
         [4, 6],
     )
+
+
+def test_a_row_holds_for_each_file_of_its_folder_or_pattern(folder):
+    text = "path,label,rate\npump,leak,1000\nfan/*.npy,,2000\n**/deep?.npy,,\ngone/*.npy,,\n"
+    files = ["pump/10.npy", "pump/2.npy", "pump/README.txt", "fan/a.npy", "fan/b.dat", "x/y/deep1.npy"]
+    home = folder(*(f"site [1]/{name}" for name in files)) / "site [1]"
+    (home / "m.csv").write_text(text)
+    *good, bad = entries(home / "m.csv")
+    assert [(Path(e.path).name, e.label, e.read().rate) for e in good] == [
+        ("2.npy", "leak", 1000),
+        ("10.npy", "leak", 1000),
+        ("a.npy", None, 2000),
+        ("deep1.npy", None, None),
+    ]
+    with pytest.raises(InputError, match="matches no recording"):
+        bad.read()
+
+
+def test_one_file_in_several_rows_with_their_own_channels_and_units(folder):
+    text = "path,channel,unit,Sensitivity (mV/g)\nx.csv,a,mm/s,\nx.csv,b,,100\n"
+    root = folder(x="a,b\n0.5,0.25\n0.25,0.75\n0.5,0.5\n", manifest=text)
+    for data in (root, root / "manifest.csv"):
+        assert [(r.channels, r.units, r.samples[0, 0]) for r in recordings(data)] == [
+            (("a",), ("mm/s",), 0.5),
+            (("b",), ("g",), 2.5),
+        ]

@@ -16,6 +16,7 @@ from jfault.cli import terminal
 from jfault.cli.demo import demo
 from jfault.cli.diagnose import diagnose
 from jfault.cli.evaluate import evaluate
+from jfault.cli.inspect import inspect
 from jfault.cli.options import text
 from jfault.cli.train import train
 from jfault.errors import JfaultError, UsageError
@@ -28,7 +29,7 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (demo, diagnose, train, evaluate):
+for _command in (demo, inspect, diagnose, train, evaluate):
     app.command()(_command)
 
 
@@ -75,6 +76,8 @@ def run(argv: list[str] | None = None) -> int:
 
 def main() -> None:
     """The entry point."""
+    # With a stream closed, Python has None in its place.
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     status = run()
     gc.freeze()  # Python's last collection would spend 0.3 s on objects that are about to go anyway.
     sys.exit(status)

@@ -55,4 +55,4 @@ def demo(
 
 
 def _command(*words: str | Path) -> None:
-    typer.secho(terminal.printable(f"$ jfault {shlex.join(map(str, words))}"), fg="cyan")
+    terminal.write(terminal.printable(f"$ jfault {shlex.join(map(str, words))}"), fg="cyan")

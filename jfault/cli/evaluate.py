@@ -51,7 +51,7 @@ def evaluate(
     for failure in result.failures:
         terminal.fail(f"{failure.path}: {failure.error}")
     if as_json:
-        typer.echo(terminal.strict_json(result.as_json(), indent=2))
+        terminal.write(terminal.strict_json(result.as_json(), indent=2))
     else:
         _show(result)
     raise typer.Exit(1 if result.failures else 0)

@@ -27,12 +27,12 @@ class JsonListing:
 
     def add(self, result: Diagnosis | Failure) -> None:
         """Print one result."""
-        typer.echo(f"{self._before}\n{terminal.strict_json(result.as_json())}", nl=False)
+        terminal.write(f"{self._before}\n{terminal.strict_json(result.as_json())}", nl=False)
         self._before = ","
 
     def finish(self) -> None:
         """Close the list."""
-        typer.echo("[]" if self._before == "[" else "\n]")
+        terminal.write("[]" if self._before == "[" else "\n]")
 
 
 class TextListing:
@@ -46,7 +46,7 @@ class TextListing:
     def add(self, result: Diagnosis | Failure) -> None:
         """Print one result."""
         if not self._counts:
-            typer.secho(f"{'verdict':<{self._width}}  prob.  file", bold=True)
+            terminal.write(f"{'verdict':<{self._width}}  prob.  file", bold=True)
         if isinstance(result, Failure):
             verdict, probability, remarks = FAILED, None, []  # The cause goes to standard error.
         else:
@@ -55,7 +55,7 @@ class TextListing:
         self._counts[verdict] += 1
         colour = {NORMAL: "green", UNKNOWN: "yellow", FAILED: None}.get(verdict, "red")
         word = typer.style(f"{terminal.printable(verdict):<{self._width}}", fg=colour, bold=True)
-        typer.echo(
+        terminal.write(
             f"{word}  {'' if probability is None else f'{probability:.2f}':>5}  {terminal.printable(result.path)}"
         )
         for remark in remarks:

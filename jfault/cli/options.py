@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import inspect
 import os
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import wraps
@@ -34,8 +35,14 @@ FACTS = {
     "bearing": ("NAME", f"The bearing, from the catalogue: {', '.join(CATALOGUE)}."),
     "geometry": ("N,BALL,PITCH,ANGLE", "Or its rolling elements, their diameter, the pitch diameter and the angle."),
     "orders": ("BPFO,BPFI,BSF,FTF", "Or its fault frequencies, in shaft orders. BSF is the spin order, not twice it."),
-    "channel": ("NAME", "The channel, by name or by position from 0. By default the first."),
+    "channel": ("NAME", "The channel, by name or by position from 0. By default those that hold vibration."),
+    "unit": ("UNIT", "The unit of vibration, for files that do not state it: g, m/s2, mm/s or in/s."),
+    "sensitivity": ("100mV/g", "Or the sensor's sensitivity, for files in volts or counts."),
+    "time_column": ("NAME", "The column of times, or none, where the reader takes the wrong one."),
+    "speed_channel": ("NAME", "The column of speed or of a tachometer's pulses, or none."),
+    "ignore": ("NAME", "A column to leave out. Repeatable."),
 }
+_REPEATABLE = ("ignore",)
 ModelFolder = Annotated[
     str, text("--model", "DIR", "A model from `jfault train`. By default the pretrained one, for rolling bearings.")
 ]
@@ -60,7 +67,8 @@ def with_facts(command: Callable[..., None]) -> Callable[..., None]:
 
     own = [p for p in inspect.signature(command, eval_str=True).parameters.values() if p.name != "facts"]
     for name, (placeholder, help) in FACTS.items():
-        option = Annotated[str | None, text(f"--{name.replace('_', '-')}", placeholder, help)]
+        kind = list[str] if name in _REPEATABLE else str
+        option = Annotated[kind | None, text(f"--{name.replace('_', '-')}", placeholder, help)]  # type: ignore[valid-type]
         own.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option))
     run.__signature__, run.__annotations__ = inspect.Signature(own), {p.name: p.annotation for p in own}  # type: ignore[attr-defined]
     return run
@@ -73,8 +81,10 @@ def healthy(paths: Sequence[str] | None, facts: Facts, described: Sequence[Entry
     entries = sources.entries(paths or (), **facts)
     if any(entry.label == NORMAL for entry in entries):
         entries = [entry for entry in entries if entry.label in (NORMAL, None)]
-    known = {os.path.realpath(entry.path): entry.facts for entry in described} if entries else {}
-    return [replace(e, facts=known.get(os.path.realpath(e.path), e.facts)).read() for e in entries]
+    known = defaultdict(list)
+    for entry in described if entries else ():
+        known[os.path.realpath(entry.path)].append(entry)
+    return [replace(e, facts=row.facts).read() for e in entries for row in known.get(os.path.realpath(e.path), [e])]
 
 
 def open_model(folder: str) -> Model:

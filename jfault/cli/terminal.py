@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-import re
+import os
 import shutil
 import sys
 import textwrap
@@ -14,9 +14,7 @@ from typing import Any
 
 import typer
 
-from jfault.errors import JfaultError, UsageError
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+from jfault.errors import JfaultError, UsageError, visible
 
 
 @contextmanager
@@ -31,8 +29,15 @@ def usage() -> Iterator[None]:
 def printable(text: str) -> str:
     """Text that cannot move the cursor, or fail to print, whatever a file is called."""
     encoding = sys.stdout.encoding or "utf-8"
-    text = _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
-    return text.encode(encoding, "backslashreplace").decode(encoding)
+    return visible(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def write(text: str, *, err: bool = False, **style: Any) -> None:
+    """Print text as it is. If its reader has gone, as after ``| head``, the command still writes its files."""
+    try:
+        typer.secho(text, err=err, **style)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
 
 
 def say(text: str = "", indent: int = 0, *, err: bool = False, **style: Any) -> None:
@@ -41,7 +46,7 @@ def say(text: str = "", indent: int = 0, *, err: bool = False, **style: Any) -> 
     if (sys.stderr if err else sys.stdout).isatty():
         width = max(min(shutil.get_terminal_size().columns, 120) - indent, 30)
         text = f"\n{margin}".join(textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False))
-    typer.secho(margin + text, err=err, **style)
+    write(margin + text, err=err, **style)
 
 
 def warn(message: str) -> None:
@@ -61,7 +66,7 @@ def table(rows: Sequence[Sequence[str]], align: str) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
         line = "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True))
-        typer.secho(line.rstrip(), bold=number == 0)
+        write(line.rstrip(), bold=number == 0)
 
 
 def _plain(value: Any) -> Any:

@@ -22,7 +22,7 @@ class Orders:
         given = "BPFO {}, BPFI {}, BSF {}, FTF {}".format(*astuple(self))
         if not all(0 < order < math.inf for order in astuple(self)):
             raise InputError(f"fault orders must be positive numbers, not {given}")
-        if self.ftf >= 1:
+        if self.ftf >= 2:  # It passes 1 only a little, where both rings turn, as in a planetary gear.
             raise InputError(
                 f"{given}: a cage turns slower than its shaft, so FTF is below 1. Give multiples of the shaft speed, "
                 "not Hz, in the order BPFO,BPFI,BSF,FTF"

@@ -30,10 +30,10 @@ SECONDS = {
 # Names with their spaces, punctuation and digits taken out. A bare `rate` or `speed` is doubtful and is not here.
 _NAMES = {
     "rate": (re.compile(r"fs|sr|srate|sfreq|fsamp(le)?|(samp(le|ling)?|scan)(rate|freq(uency)?)|abtastrate"), HERTZ),
-    "interval": (re.compile(r"dt|delta[tx]|(sampl(e|ing)|time)(interval|period|step)|wfincrement"), SECONDS),
+    "interval": (re.compile(r"dt|delta[tx]|(sampl(e|ing)|time)(interval|period|step)|(wf|x)?increment"), SECONDS),
     "rpm": (
         re.compile(
-            r"(x|shaft|motor|mean|nominal)?rpm|drehzahl|(shaft|motor|rotor|running|rotation(al)?|rotating)(speed|rate)"
+            r"(shaft|motor|mean|nominal)?rpm|drehzahl|(shaft|motor|rotor|running|rotation(al)?|rotating)(speed|rate)"
         ),
         RPM,
     ),
@@ -54,6 +54,11 @@ class Facts(TypedDict, total=False):
     channel: str | int | None
     label: str | None
     onset: int | str | None
+    unit: str | None
+    sensitivity: str | None
+    time_column: str | int | None
+    speed_channel: str | int | None
+    ignore: str | Sequence[str] | None
 
 
 def fold(text: Any) -> str:

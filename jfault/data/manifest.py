@@ -1,4 +1,4 @@
-"""Manifests: tables with a row for each file and what is known of it."""
+"""Manifests: tables with a row for each file, folder or pattern, and what is known of it."""
 
 import os
 import re
@@ -7,9 +7,9 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from jfault.data import facts
-from jfault.data.readers import SUFFIXES
+from jfault.data.readers import SUFFIXES, WORKBOOKS
 from jfault.data.readers.cells import SUMMARY
-from jfault.data.sheets import WORKBOOKS, read_sheet
+from jfault.data.sheets import read_sheet
 from jfault.errors import InputError
 
 ORDER_COLUMNS = ("bpfo", "bpfi", "bsf", "ftf")
@@ -24,6 +24,11 @@ _COLUMNS = {
         "geometry": "geometry",
         "channel": "channel",
         "onset": "onset",
+        "unit": "unit units",
+        "sensitivity": "sensitivity",
+        "time_column": "timecolumn",
+        "speed_channel": "speedchannel",
+        "ignore": "ignore",
         **{order: order for order in ORDER_COLUMNS},
     }.items()
     for name in names.split()
@@ -42,6 +47,8 @@ class Row(NamedTuple):
 
 def _column(heading: str) -> tuple[str, str]:
     """The column that a heading means, or none, and the unit that it states."""
+    if stated := re.fullmatch(r"(?i)\s*sensitivity\W+(\w+/.+?)[)\]]?\s*", heading):
+        return "sensitivity", stated[1]
     fact, unit = facts.named(heading) or ("", "")
     if fact in ("rate", "rpm"):
         return fact, "" if facts.fold(heading) == "rpm" else unit
@@ -76,8 +83,9 @@ def is_manifest(path: Path) -> bool:
         return True
     # An instrument's notes may have a line "File name, ..." too, but what stands below it names no files.
     position = [_column(cell)[0] for cell in header].index("path")
-    named = [row[position].lower().endswith(SUFFIXES) or os.path.isfile(path.parent / row[position]) for row in rows]
-    return 2 * sum(named) >= len(named)
+    cells = [row[position] for row in rows]
+    named = [c.lower().endswith((*SUFFIXES, "*", "/", "\\")) or (c and os.path.exists(path.parent / c)) for c in cells]
+    return 2 * sum(map(bool, named)) >= len(named)
 
 
 def rows(path: str | os.PathLike[str]) -> list[Row]:

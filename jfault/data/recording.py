@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jfault.data.bearings import Orders
-from jfault.errors import InputError
+from jfault.data.units import spelled
+from jfault.errors import InputError, listed
 
 NORMAL = "normal"
 UNKNOWN = "unknown"
 SLOWEST_VIBRATION_RATE = 100.0
+TIME, SPEED, VIBRATION, MEASUREMENT, LABEL = "time", "speed", "vibration", "measurement", "label"
 _FACTS = {
     "rate": ("sampling rate", "--rate"),
     "rpm": ("shaft speed", "--rpm"),
     "orders": ("bearing", "--bearing, --geometry or --orders"),
 }
+
+
+class Column(NamedTuple):
+    """A column of a file: its role, what shows that, and whether it became a channel."""
+
+    name: str
+    role: str = MEASUREMENT
+    unit: str | None = None
+    why: str = ""
+    used: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +46,10 @@ class Recording:
         onset: the first faulty row, from 0. Earlier rows are normal.
         name: the path or any other text that identifies the recording in messages.
         notes: what the reader noticed, to be shown beside a verdict.
+        units: of each channel, or None where it is not known.
+        times: of each row, if the file has them: ``datetime64``, ``timedelta64``, or numbers in an unknown unit.
+        speed: the shaft's, in rpm at each row, from a speed channel or a tachometer.
+        format, columns: the kind of file, and what the reader made of each of its columns.
     """
 
     samples: np.ndarray
@@ -45,6 +61,11 @@ class Recording:
     onset: int | None = None
     name: str = "recording"
     notes: tuple[str, ...] = ()
+    units: tuple[str | None, ...] = ()
+    times: np.ndarray | None = None
+    speed: np.ndarray | None = None
+    format: str = "array"
+    columns: tuple[Column, ...] = ()
 
     def __post_init__(self) -> None:
         samples = np.asarray(self.samples)
@@ -61,6 +82,13 @@ class Recording:
                 raise InputError(f"{self.name}: {fact} must be a positive number, not {value}")
         if self.onset is not None and self.onset < 0:
             raise InputError(f"{self.name}: onset is a row number from 0, not {self.onset}")
+        units = (self.units,) * len(channels) if isinstance(self.units, str) else self.units or (None,) * len(channels)
+        if len(units) != len(channels):
+            raise InputError(f"{self.name}: {len(units)} units for {len(channels)} channels")
+        for fact in ("times", "speed"):
+            if (values := getattr(self, fact)) is not None and np.shape(values) != (len(samples),):
+                raise InputError(f"{self.name}: {fact} must have one value for each of the {len(samples)} rows")
+        object.__setattr__(self, "units", tuple(spelled(unit or "") for unit in units))
         object.__setattr__(self, "samples", samples)
         object.__setattr__(self, "channels", channels)
 
@@ -74,13 +102,24 @@ class Recording:
         return len(self.channels) > 1 and self.rpm is None and self.orders is None and slow
 
     def replace(self, **changes: Any) -> Recording:
-        """A copy with some fields changed."""
-        return replace(self, **changes)
+        """A copy with some fields changed. Times, speed and units go if they no longer fit the samples."""
+        rows, *width = np.shape(changes.get("samples", self.samples))
+        stale: dict[str, Any] = {} if rows == len(self) else {"times": None, "speed": None}
+        if (width or [1]) != [len(self.units)]:
+            stale["units"] = ()
+        return replace(self, **stale | changes)
+
+    def pick(self, *names: str) -> Recording:
+        """Only those channels."""
+        at = [self.channels.index(name) for name in names]
+        samples = self.samples[:, at[0]] if len(at) == 1 else self.samples[:, at]
+        return self.replace(samples=samples, channels=names, units=tuple(self.units[i] for i in at))
 
     def cut(self, start: int, stop: int) -> Recording:
         """Rows ``start`` to ``stop``, with the onset moved to match."""
         onset = None if self.onset is None else max(self.onset - start, 0)
-        return self.replace(samples=self.samples[start:stop], onset=onset)
+        times, speed = (None if values is None else values[start:stop] for values in (self.times, self.speed))
+        return self.replace(samples=self.samples[start:stop], onset=onset, times=times, speed=speed)
 
     def labels(self, count: int) -> list[str | None]:
         """The label of each of its first ``count`` rows, which are normal before the onset."""
@@ -95,6 +134,13 @@ class Recording:
             table = ". If it is a process table, give a --model that was trained on such tables" * self.is_table
             raise InputError(f"{self.name}: {causes} (or use a manifest){table}")
         return getattr(self, fact)
+
+    def need_vibration(self) -> None:
+        """Raise if the reader took its channels for something else."""
+        others = [c for c in self.columns if c.name in self.channels and c.role != VIBRATION and c.why]
+        if len(others) == len(self.channels):
+            found = listed([f"{column.name} ({column.why})" for column in others])
+            raise InputError(f"{self.name}: has no channel of vibration, only {found}; --channel NAME overrules that")
 
     def signal(self) -> np.ndarray:
         """The first channel as a vector, checked to be usable as a vibration signal."""

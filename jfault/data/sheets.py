@@ -2,19 +2,20 @@
 
 import csv
 import os
+import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from jfault.data.readers import WORKBOOKS
+from jfault.data.readers.cells import decoded, separator_of
 from jfault.data.readers.contents import blaming, extra
 from jfault.errors import InputError
 
-WORKBOOKS = (".xlsx", ".xlsm")
 MOST_WORKBOOK_BYTES = 2**28
-NOT_TEXT = "is neither UTF-8 text nor in a format that jfault reads; save it as CSV UTF-8 or XLSX"
+MOST_UNPACKED_BYTES = 2**31
 
 
 class Sheet(NamedTuple):
@@ -28,7 +29,7 @@ class Sheet(NamedTuple):
 def read_sheet(
     path: str | os.PathLike[str], is_header: Callable[[Sequence[str]], bool] | None = None, most: int | None = None
 ) -> Sheet:
-    """Read a table with commas, semicolons or tabs, or from an XLSX file, without its titles and empty rows.
+    """Read a table with commas, semicolons or tabs, or from a workbook, without its titles and empty rows.
 
     Args:
         path: the file.
@@ -38,12 +39,12 @@ def read_sheet(
     with blaming(os.fspath(path)):
         tables = [
             [(line, row) for line, row in enumerate(rows, 1) if any(row) and not _is_comment(row)]
-            for rows in _readings(Path(path).expanduser(), most)
+            for rows in _tables(Path(path).expanduser(), most)
         ]
         if not any(tables):
             raise InputError("is empty")
         sheets = [_below_header(table, is_header) for table in tables if table]
-        sheet = max(sheets, key=lambda sheet: (bool(is_header and is_header(sheet.header)), _agreement(sheet)))
+        sheet = max(sheets, key=lambda sheet: (bool(is_header and is_header(sheet.header)), len(sheet.rows)))
         width = len(sheet.header)
         for line, row in zip(sheet.lines, sheet.rows, strict=True):
             if any(row[width:]):
@@ -59,22 +60,14 @@ def _is_comment(row: Sequence[str]) -> bool:
     return row[0].startswith(("# ", "```")) and not any(row[1:])
 
 
-def _readings(path: Path, most: int | None) -> list[list[list[str]]]:
-    """The rows of each worksheet, or of the text under each separator."""
+def _tables(path: Path, most: int | None) -> list[list[list[str]]]:
+    """The rows of each worksheet, or of the text."""
     if path.suffix.lower() in WORKBOOKS:
-        with worksheets(path) as tabs:
-            return [list(islice(rows, most)) for rows in tabs.values()]
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = list(islice(file, most))
-    except UnicodeDecodeError:
-        raise InputError(NOT_TEXT) from None
-    if any("\0" in line for line in lines):
-        raise InputError(NOT_TEXT)
-    return [
-        [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
-        for separator in ",;\t|"
-    ]
+        return [[list(map(as_text, row)) for row in rows] for rows in worksheets(path, most).values()]
+    with path.open("rb") as raw, decoded(raw) as file:
+        lines = list(islice(file, most))
+    separator = separator_of([line for line in lines if line.strip() and not line.startswith("#")], 1) or ","
+    return [[[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]]
 
 
 def _below_header(table: list[tuple[int, list[str]]], is_header: Callable[[Sequence[str]], bool] | None) -> Sheet:
@@ -91,25 +84,20 @@ def _below_header(table: list[tuple[int, list[str]]], is_header: Callable[[Seque
     return Sheet(rows[top], [row for _, row in below], [line for line, _ in below])
 
 
-def _agreement(sheet: Sheet) -> int:
-    """How many cells lie in rows as wide as the header, which is highest under the right separator."""
-    width = len(sheet.header)
-    return (width - 1) * (1 + sum(len(row) == width for row in sheet.rows))
+def worksheets(path: Path, most: int | None = None) -> dict[str, list[list[object]]]:
+    """The rows of each visible worksheet, by its title. A formula gives its saved value."""
+    unpacked = sum(member.file_size for member in zipfile.ZipFile(path).infolist()) if zipfile.is_zipfile(path) else 0
+    if path.stat().st_size > MOST_WORKBOOK_BYTES or unpacked > MOST_UNPACKED_BYTES:
+        limit = f"{MOST_WORKBOOK_BYTES // 2**20} MiB, or {MOST_UNPACKED_BYTES // 2**30} GiB unpacked"
+        raise InputError(f"is larger than the limit for workbooks, {limit}; save it as CSV")
+    calamine = extra("python_calamine", "excel")
+    with calamine.CalamineWorkbook.from_path(path) as book:
+        titles = [tab.name for tab in book.sheets_metadata if tab.visible == calamine.SheetVisibleEnum.Visible]
+        return {
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(False, most) for title in titles
+        }
 
 
-@contextmanager
-def worksheets(path: Path) -> Iterator[dict[str, Iterator[list[str]]]]:
-    """The visible worksheets by title, each as lazy rows of text. A formula gives its saved value."""
-    if path.stat().st_size > MOST_WORKBOOK_BYTES:
-        raise InputError(f"is larger than the limit for workbooks, {MOST_WORKBOOK_BYTES // 2**20} MiB; save it as CSV")
-
-    def rows(tab: Any) -> Iterator[list[str]]:
-        tab.reset_dimensions()  # some programs state a wrong size
-        return ([_text(value) for value in row] for row in tab.iter_rows(values_only=True))
-
-    with closing(extra("openpyxl", "excel").load_workbook(path, read_only=True, data_only=True)) as book:
-        yield {tab.title: rows(tab) for tab in book.worksheets if tab.sheet_state == "visible"}
-
-
-def _text(value: Any) -> str:
-    return "" if value is None else repr(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
+def as_text(value: object) -> str:
+    """A worksheet's cell as it would be typed, on one line."""
+    return repr(value).removesuffix(".0") if isinstance(value, float) else " ".join(str(value).split())

@@ -1,5 +1,6 @@
 """DATA, in every form that a user gives it, as a list of recordings that are read one at a time."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -7,14 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from jfault.data import facts as parse, manifest
+from jfault.data import facts as parse, manifest, units
 from jfault.data.facts import Facts
-from jfault.data.read import read
+from jfault.data.read import Readable, is_frame, name_of, read
 from jfault.data.recording import Recording
 from jfault.errors import InputError
 
-Source = str | os.PathLike[str] | Recording
-Data = Source | Iterable[Source]
+Data = Readable | Iterable[Readable]
 
 _BEARING = ("bearing", "geometry", "orders")
 _CLUTTER = re.compile(
@@ -29,13 +29,13 @@ class Entry:
     """A recording that has not been read yet.
 
     Attributes:
-        source: its path, or the Recording itself.
+        source: its path, or the Recording or DataFrame itself.
         label: its class, or None.
         facts: the other arguments of `jfault.read`.
         fault: what is wrong with its row of the manifest, which `read` raises.
     """
 
-    source: str | Recording
+    source: Readable
     label: str | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     fault: str | None = None
@@ -43,7 +43,7 @@ class Entry:
     @property
     def path(self) -> str:
         """The file, or the Recording's name."""
-        return self.source.name if isinstance(self.source, Recording) else self.source
+        return name_of(self.source)
 
     def read(self) -> Recording:
         """The recording, or an InputError that concerns this entry alone."""
@@ -59,10 +59,11 @@ def check(rate: Any = None, rpm: Any = None, **facts: Any) -> None:
     if rpm is not None:
         parse.quantity("speed (--rpm)", rpm, parse.RPM)
     parse.fault_orders(*(facts.get(way) for way in _BEARING))
-    if unknown := set(facts) - {*_BEARING, "channel", "label", "onset"}:
-        raise InputError(
-            f"there is no fact {', '.join(sorted(unknown))}; give rate, rpm, bearing, geometry, orders or channel"
-        )
+    for fact, parsed in (("unit", units.of_vibration), ("sensitivity", units.sensitivity)):
+        if facts.get(fact) is not None:
+            parsed(facts[fact])
+    if unknown := facts.keys() - Facts.__annotations__:
+        raise InputError(f"there is no fact {', '.join(sorted(unknown))}; give {', '.join(Facts.__annotations__)}")
 
 
 def entries(data: Data, **facts: Unpack[Facts]) -> list[Entry]:
@@ -71,7 +72,7 @@ def entries(data: Data, **facts: Unpack[Facts]) -> list[Entry]:
     ``facts`` are those of `jfault.read`. They fill in what a manifest's row or a Recording leaves open.
     """
     check(**facts)
-    sources = [data] if isinstance(data, str | os.PathLike | Recording) else data
+    sources = [data] if isinstance(data, str | os.PathLike | Recording) or is_frame(data) else data
     return _finish([entry for source in sources for entry in _expand(source)], facts)
 
 
@@ -111,11 +112,15 @@ def _finish(found: list[Entry], given: Facts) -> list[Entry]:
     return finished
 
 
-def _expand(source: Source) -> list[Entry]:
+def _expand(source: Readable) -> list[Entry]:
+    if is_frame(source):
+        return [Entry(source)]
     if isinstance(source, Recording):
         return [Entry(source, parse.class_label(source.label))]
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"cannot read a {type(source).__name__}; give paths, or Recording(samples, rate=...)")
+        raise InputError(
+            f"cannot read a {type(source).__name__}; give paths, DataFrames or Recording(samples, rate=...)"
+        )
     path = Path(source).expanduser()
     if os.path.isdir(path):
         return _folder(path)
@@ -123,10 +128,31 @@ def _expand(source: Source) -> list[Entry]:
 
 
 def _rows(path: str | os.PathLike[str]) -> list[Entry]:
-    return [
-        Entry(file, parse.class_label(cells.get("label")), {k: v for k, v in cells.items() if k != "label"}, fault)
-        for file, cells, fault in manifest.rows(path)
-    ]
+    found = []
+    for named, cells, fault in manifest.rows(path):
+        entry = Entry(named, parse.class_label(cells.pop("label", None)), cells, fault)
+        if fault or os.path.isfile(named) or not (os.path.isdir(named) or re.search(r"[*?]|\[.+\]", named)):
+            found.append(entry)
+        else:
+            files = [replace(entry, source=str(file)) for file in _matches(named, Path(path).expanduser().parent)]
+            found += files or [replace(entry, fault="matches no recording")]
+    return found
+
+
+def _matches(named: str, home: Path) -> list[Path]:
+    """The recordings in a folder, or those that a pattern matches. The manifest's ``home`` is no pattern."""
+    pattern = os.path.relpath(named, home) if Path(named).is_relative_to(home) else named
+    matched = (
+        [Path(named)] if os.path.isdir(named) else [home / m for m in glob.glob(pattern, root_dir=home, recursive=True)]
+    )
+    files = {f for m in matched for f in (_walk(m, {m.resolve()}) if m.is_dir() else [m])}
+    wanted = (f for f in files if not _CLUTTER.fullmatch(f.name) or f.suffix == Path(named).suffix)
+    return sorted((file for file in sorted(wanted) if not manifest.is_manifest(file)), key=_natural)
+
+
+def _natural(path: Path) -> list[Any]:
+    """The order in which 2.csv comes before 10.csv."""
+    return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", str(path).casefold()))]
 
 
 def _folder(folder: Path) -> list[Entry]:
@@ -152,13 +178,9 @@ def _folder(folder: Path) -> list[Entry]:
 
 
 def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
-    """The files below a folder that may be recordings, with 2.csv before 10.csv."""
-
-    def natural(path: Path) -> list[Any]:
-        return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", path.name.casefold()))]
-
+    """The files below a folder that may be recordings, in natural order."""
     try:
-        children = sorted(sorted(folder.iterdir()), key=natural)
+        children = sorted(sorted(folder.iterdir()), key=_natural)
     except PermissionError:
         raise InputError(f"{folder}: permission denied") from None
     for child in children:

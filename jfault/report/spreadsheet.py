@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
+from jfault.errors import visible
+
 if TYPE_CHECKING:
     from jfault.diagnosis import Diagnosis, Failure
 
@@ -18,8 +20,8 @@ SIGNATURE = re.compile(rb"(\xef\xbb\xbf)?" + ",".join(COLUMNS).encode() + rb'(,p
 
 
 def as_text(cell: str) -> str:
-    """A cell that no spreadsheet will take for a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")) else cell
+    """A cell that no spreadsheet will take for a formula, and no terminal for a command."""
+    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + visible(cell)
 
 
 class Spreadsheet:
@@ -27,7 +29,7 @@ class Spreadsheet:
 
     def __init__(self, file: TextIO, classes: Sequence[str]) -> None:
         self._writer = csv.DictWriter(file, [*COLUMNS, *(f"p_{name}" for name in classes)], lineterminator="\n")
-        self._writer.writeheader()
+        self._writer.writerow({name: visible(name) for name in self._writer.fieldnames})
 
     def add(self, result: Diagnosis | Failure) -> None:
         """One file's line."""

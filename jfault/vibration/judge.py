@@ -156,6 +156,24 @@ class BearingJudge(Judge):
     baseline: BaselineRules = field(default_factory=BaselineRules)
 
     def __call__(self, model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
+        """The gravest verdict of any channel. Classes learnt from one sensor are sought in the first alone."""
+        recording.need("orders", "rate", "rpm")
+        recording.need_vibration()
+        found = []
+        for name in recording.channels if self.needs_evidence else recording.channels[:1]:
+            healthy = [r.pick(name) if name in r.channels else r for r in baseline]
+            found.append(self._of_channel(model, recording.pick(name), healthy))
+            found[-1].evidence["channel"] = name
+        return max(
+            found,
+            key=lambda d: (
+                d.verdict not in (self.healthy, UNKNOWN),
+                d.verdict != self.healthy,
+                -d.probabilities.get(self.healthy, 0),
+            ),
+        )
+
+    def _of_channel(self, model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
         """Pool the probabilities over the segments, and hold the answer against the lines that can be seen."""
         orders, rate = recording.need("orders", "rate", "rpm"), recording.need("rate")
         front_end = cast(OrderSpectra, model.front_end)

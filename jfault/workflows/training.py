@@ -9,7 +9,7 @@ from jaxtyping import PyTree
 from jfault import auto, frontends
 from jfault.data.facts import Facts, fold, spellings
 from jfault.data.sources import Data, recordings
-from jfault.errors import warn
+from jfault.errors import visible, warn
 from jfault.fitting import Request, Sweep, SweepOptions, Training
 from jfault.frontends import FrontEnd
 from jfault.model import Model, load
@@ -61,7 +61,7 @@ def prepare(
 
 def _announced(training: Training, progress: bool) -> Training:
     if progress:
-        print(*training.describe(), sep="\n", file=sys.stderr)
+        print(*map(visible, training.describe()), sep="\n", file=sys.stderr)
     return training
 
 

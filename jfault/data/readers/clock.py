@@ -1,116 +1,114 @@
-"""Columns of time or row numbers: telling them from channels, and the rate and gaps that they show."""
+"""From a file's columns of time to the time of each row, and the rate and the gaps that those show."""
 
-import re
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from jfault.data import facts
+from jfault.data.readers.contents import BLOCK_VALUES, Block
+from jfault.data.recording import SLOWEST_VIBRATION_RATE, Column
 
-_TIME = re.compile(
-    r"(elapsed|relative|rel|abs|absolute|sample|unix|epoch|utc|local)?(time(stamp)?s?|date(time)?)(utc|local)?"
-    r"|elapsed|epoch|zeit|temps|tiempo|tempo|时间|xvalue|(milli|micro)?seconds?|millis|micros|minutes?|hours?|days?"
-)
-_TIME_WITH_REMARK = re.compile(r"(time|date|zeit)(stamp)? ?([(\[]|[ _]since|[ _]elapsed)")
-_INDEX = re.compile(r"index(level)?|idx|unnamed|(sample|row|record|scan|step|point)s?(no|nr|number|index|id)?")
-# Each of these also names a measurement, such as T a temperature, and so needs values that only ever rise.
-_SHORT_TIME, _SHORT_INDEX = ("t", "ts", "x", "s", "ms", "us", "sec"), ("n", "i", "k", "no", "nr", "id", "count")
-LONG_RAMP = 2048
+_UNITS = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
+_DAY = 86400
+# The years 1990 to 2100 in a spreadsheet's days and in Unix's seconds, which start 25,569 days later.
+_SERIAL, _UNIX, _SERIAL_1970 = (32874, 73051), (6.3e8, 4.1e9), 25569
 
 
-def tells_time(name: str, values: np.ndarray, position: int, count: int) -> bool:
-    """Whether the column at this position, of ``count``, holds times or row numbers."""
-    if values.dtype.kind in "mM":
-        return True
-    if values.dtype.kind not in "fiu" or count == 1:
-        return False
-    base, _ = facts.split_unit(name, facts.SECONDS)
-    steps = np.diff(values[: 4 * LONG_RAMP].astype(np.float64))
-    steps = steps[np.isfinite(steps)]
-    if _TIME.fullmatch(base) or _INDEX.fullmatch(base) or _TIME_WITH_REMARK.match(facts.fold(name)):
-        return min((steps < 0).sum(), (steps > 0).sum()) <= 0.1 * len(steps) + 1
-    if len(steps) < 2 or (steps < 0).any() or not steps.any():
-        return False
-    even = np.isclose(steps, np.median(steps), rtol=1e-3, atol=0).mean() > 0.9 and np.median(steps) > 0
-    long = len(steps) >= LONG_RAMP and (steps > 0).mean() > 0.005
-    if base in _SHORT_TIME + _SHORT_INDEX or (not base and position == 0):
-        rising = not base and len(steps) >= 100 and steps.all()
-        return bool(long or rising or (even and len(steps) >= 4) or (steps == 1).all())
-    return bool(position == 0 and even and long)
-
-
-def counts_rows(name: str, values: np.ndarray) -> bool:
-    """Whether a column that `tells_time` is a mere count, which says nothing of the rate."""
-    base, unit = facts.split_unit(name, facts.SECONDS)
-    if values.dtype.kind in "mM" or unit or base in facts.SECONDS:
-        return False
-    by_ones = len(values) > 1 and (np.diff(values[:LONG_RAMP]) == 1).mean() > 0.9
-    return bool(by_ones or _INDEX.fullmatch(base) or base in _SHORT_INDEX)
+def split_clock(block: Block) -> dict[str, float]:
+    """The first columns, with the seconds in a unit of each, if they are hour, minute, second and a part of that."""
+    names = [name for name in list(block)[:4] if block[name].dtype.kind in "fiu" and len(block[name]) >= 16]
+    if len(names) < 4:
+        return {}
+    hour, minute, second, rest = (block[name][: 2**14].astype(np.float64) for name in names)
+    if np.isin(hour, range(24)).all() and np.isin(minute, range(60)).all() and (abs(second - 30) <= 30).all():
+        for part in (0,) if (rest % 1).any() or rest.min() < 0 else (0, 1e-3, 1e-6, 1e-9):
+            if part * rest.max() <= 1 and (np.diff(3600 * hour + 60 * minute + second + part * rest) > 0).mean() > 0.95:
+                return dict(zip(names, filter(None, (3600, 60, 1, part)), strict=False))
+    return {}
 
 
 class Clock:
-    """Sums up a time column, block by block.
+    """The times of a file. Its first rows decide which columns give them, their order, their unit and the rate."""
 
-    Attributes:
-        unit: seconds per unit of the column, or None where the file does not say.
-        start: its first value, if that is a number.
-        ticks: how many times the column moved on.
-    """
+    def __init__(self, block: Block, columns: Sequence[Column], parts: dict[str, float]) -> None:
+        finest = max(columns, key=lambda column: np.count_nonzero(np.diff(block[column.name]).astype(bool)))
+        days = [c.name for c in columns if block[c.name].dtype.kind == "M" and block[finest.name].dtype.kind == "m"]
+        self._parts, self._names = parts, [*days[:1], finest.name]
+        self._name, own = facts.split_unit(finest.name, facts.SECONDS)
+        numeric = (first := self.of(block)).dtype.kind in "fiu"
+        self._unit = facts.SECONDS.get(own or facts.fold(finest.unit or self._name)) if numeric else 1.0
+        self._start, steps = float(first[0]) if numeric else 0.0, _steps(first)
+        self.backwards = (steps < 0).sum() > 10 * (steps > 0).sum()
+        moves = np.flatnonzero((steps := -steps if self.backwards else steps) > 0)
+        # Rounded times move in uneven steps, and coarse ones stand still for some rows and then jump.
+        jumps = steps[1:][(steps[:-1] == 0) & (steps[1:] > 0)]
+        usual = [np.quantile(x, q, method="lower") for x, q in ((steps[moves], 0.98), (jumps, 0.9)) if len(x)]
+        self._gap = 1.5 * max(usual, default=np.inf)
+        steps = steps[moves[0] + 1 : moves[-1] + 1] if len(jumps) > 1 else steps
+        whole = steps[np.abs(steps) <= self._gap]
+        self._step = float(whole.mean()) if whole.sum() > 0 else 0.0
+        self._doubt = self._step and min(np.ptp(whole), self._step) * (1 + len(steps) - len(whole)) / whole.sum()
 
-    def __init__(self, name: str, unit: str = "") -> None:
-        base, own_unit = facts.split_unit(name, facts.SECONDS)
-        self.name = name
-        self.unit = facts.SECONDS.get(own_unit or facts.fold(unit).strip("()[]") or base)
-        self.start = 0.0
-        self.ticks = 0
-        self.backwards = False
-        self._last: np.ndarray | None = None
-        self._rows = self._steps = self._gaps = self._first_gap = 0
-        self._span = self._blur = 0.0
+    def of(self, block: Block) -> np.ndarray:
+        """The times of a block, as the file counts them."""
+        if self._parts:
+            return np.round(sum(1e9 * part * block[name] for name, part in self._parts.items())).astype("m8[ns]")
+        kind = (times := sum((block[name] for name in self._names[1:]), block[self._names[0]])).dtype.kind
+        return times.astype(f"{kind}8[ns]" if kind in "mM" else np.int64 if abs(times[0]) > 2**53 else np.float64)
 
-    def add(self, times: np.ndarray) -> None:
-        """Take in the next rows."""
-        joined = times if self._last is None else np.concatenate([self._last, times])
-        if times.dtype.kind in "mM":
-            steps, self.unit = np.diff(joined) / np.timedelta64(1, "s"), 1.0
-            if times.dtype.kind == "m":  # a time of day, which starts again at midnight
-                steps -= 86400 * np.round(steps / 86400)
-        else:
-            steps = np.diff(joined.astype(np.int64 if times.dtype.kind in "iu" else np.float64)).astype(np.float64)
-        if self._last is None:
-            self.start = float(times[0]) if times.dtype.kind in "fiu" else 0.0
-            self.backwards = (steps < 0).sum() > 10 * (steps > 0).sum()
-        steps = -steps if self.backwards else steps
-        moves = np.flatnonzero(steps > 0)
-        if len(moves):
-            # Rounded times move in uneven steps, and coarse ones stand still for some rows and then jump.
-            usual = np.quantile(steps[moves], 0.98, method="lower")
-            jumps = steps[1:][(steps[:-1] == 0) & (steps[1:] > 0)]
-            usual = max(usual, np.quantile(jumps, 0.9, method="lower")) if len(jumps) else usual
-            gaps = np.flatnonzero((steps > 1.5 * usual) | (steps < -1.5 * usual))
-            if len(gaps) and not self._gaps:
-                self._first_gap = self._rows + int(gaps[0]) + 1
-            whole = steps[moves[0] + 1 : moves[-1] + 1] if len(jumps) > 1 else steps
-            whole = whole[np.abs(whole) <= 1.5 * usual]
-            self._gaps += len(gaps)
-            self._steps += len(whole)
-            self._span += float(whole.sum())
-            if len(whole):
-                self._blur += min(float(np.ptp(whole)), float(whole.mean())) * (1 + len(gaps))
-        self.ticks += len(moves)
-        self._rows += len(steps)
-        self._last = times[-1:].copy()
+    def _rate(self, unit: float) -> float:
+        """The roundest rate that the rounding of the times allows: 25600 and not 25600.0017."""
+        rate, doubt = 1 / (self._step * unit), min(max(self._doubt, 1e-9), 1e-3)
+        return next(r for digits in range(1, 17) if abs((r := float(f"{rate:.{digits}g}")) - rate) <= doubt * rate)
 
-    def rate(self, unit: float) -> float | None:
-        """Rows per second, between the gaps, if the column counts in ``unit`` seconds."""
-        if self._span <= 0:
-            return None
-        rate = self._steps / (self._span * unit)
-        # The roundest number that the rounding of the times allows: 25600 and not 25600.0017.
-        doubt = min(max(self._blur / self._span, 1e-9), 1e-3) * rate
-        return next(r for digits in range(1, 17) if abs((r := float(f"{rate:.{digits}g}")) - rate) <= doubt)
+    def _sensible_unit(self, expected: float | None, vibration: bool, notes: list[str]) -> float | None:
+        agreeing = [u for u in _UNITS.values() if expected and math.isclose(self._rate(u), expected, rel_tol=0.005)]
+        if found := agreeing + [u for u in _UNITS.values() if _UNIX[0] < self._start * u < _UNIX[1]]:
+            return found[0]
+        # Steps such as 1/1440 are a spreadsheet's days. So are round ones under the heading of a date.
+        odd = not math.isclose(self._step, float(f"{self._step:.2g}"), rel_tol=1e-4) or self._name.startswith("dat")
+        if _SERIAL[0] < self._start < _SERIAL[1] and (self._step < 1e-7 or (odd and not vibration)):
+            return _DAY
+        # The units are a factor of 1,000 apart, so only one gives a rate between 100 Hz and 100 kHz. But a plant's
+        # table may well count in hours, and it needs no rate.
+        name = next((name for name, unit in _UNITS.items() if self._rate(unit) >= SLOWEST_VIBRATION_RATE), "")
+        if vibration and name not in ("", "seconds"):
+            notes.append(f"the time column states no unit; only {name} give a rate for vibration")
+        return _UNITS.get(name) if vibration or self._rate(1) >= 1000 else None
 
-    @property
-    def notes(self) -> list[str]:
-        """The gaps, in words."""
-        count = "a gap" if self._gaps == 1 else f"{self._gaps} gaps, the first"
-        return [f"the time column has {count} before row {self._first_gap}"] if self._gaps else []
+    def rate(self, expected: float | None, vibration: bool, notes: list[str]) -> float | None:
+        """Rows per second, between the gaps. Times with no unit count in the one that makes sense, if one does."""
+        if self._step and not self._unit:
+            self._unit = self._sensible_unit(expected, vibration, notes)
+        return self._rate(self._unit) if self._unit and self._step else None
+
+    def finish(self, times: np.ndarray, notes: list[str]) -> np.ndarray:
+        """All the times, from the oldest, as dates or durations if their unit is known. The gaps go into ``notes``."""
+        if self.backwards:
+            times = times[::-1]
+            notes.append("the newest row came first, so the rows were turned round and count from the oldest")
+        starts = range(0, len(times), BLOCK_VALUES)
+        gaps = [at + 1 + np.flatnonzero(np.abs(_steps(times[at : at + BLOCK_VALUES + 1])) > self._gap) for at in starts]
+        if len(rows := np.concatenate(gaps)):
+            count = "a gap" if len(rows) == 1 else f"{len(rows)} gaps, the first"
+            notes.append(f"the time column has {count} before row {rows[0]}")
+        if times.dtype.kind in "mM" or not self._unit:
+            return _unwrapped(times)
+        if self._unit == _DAY:  # Its digits reach to about a microsecond.
+            return np.round((times - _SERIAL_1970) * _DAY * 1e9, -7 if self._step > 1e-6 else -3).astype("M8[ns]")
+        times *= round(self._unit * 1e9)
+        return times.astype("M8[ns]" if self._start * self._unit > _UNIX[0] else "m8[ns]")
+
+
+def _unwrapped(times: np.ndarray) -> np.ndarray:
+    """Times of day with a day added at each midnight; any others as they are."""
+    if times.dtype.kind != "m" or (times >= (day := np.timedelta64(_DAY, "s"))).any():
+        return times
+    steps = np.diff(times, prepend=times[:1]) / day
+    return times + day * np.nan_to_num(-steps).round().astype(int).cumsum() if steps.min() < 0 < steps.max() else times
+
+
+def _steps(times: np.ndarray) -> np.ndarray:
+    steps = np.diff(_unwrapped(times))
+    return steps / np.timedelta64(1, "s") if times.dtype.kind in "mM" else steps.astype(np.float64)

@@ -1,7 +1,6 @@
 """The lines above a text table's samples: names, units, and an instrument's notes."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,26 +13,39 @@ _PAIR = re.compile(
     r"([-+]?(?:\d{1,3}(?:[ ']\d{3})+\b|\d[\d.,]*)(?:[eE][-+]?\d+)?)"
     r"(?:[\s\",;(\[]*+([A-Za-z/μµ]++)(?!\s*[:=]))?"  # a unit, unless it is the next name
 )
-_MOST_ROWS = 8
+_UNIT_NOTE = re.compile(r'(?i)\W*(?:y[ _]?|vertical |engineering )?units?(?:[ _]label)?[\s":=,;]+([^\s",;]+)(.*)')
+_MOST_ROWS = 16
 
 
 class Header(NamedTuple):
-    """A name for each column, its number where it has none; the units that a second row gives; the named values."""
+    """A column with no name has its number. ``pattern`` matches the lines, which a file of several segments repeats."""
 
     names: list[str]
     units: dict[str, str]
-    stated: dict[str, str]
+    stated: dict[str, object]
+    pattern: str
 
 
 def find_header(above: Sequence[str], separator: str, usual: str, width: int) -> Header:
     """The header of ``width`` columns whose rows have the `shape` ``usual``: the lowest row that names them."""
     lines = [line.strip("\r\n") for line in above if re.search(r"[^\W_]|%", line)]
+    # A line is known by its first cell, as its values may differ next time; unless the rows start with words too.
+    starts = {line if usual[0] == "t" else re.sub(r"^([^\W\d][^,;\t|:=]*[,;\t|:=]).*", r"\1", line) for line in lines}
+    pattern = "|".join(re.escape(start) + ".*" * (start not in lines) for start in starts if shape([start]) == "t")
     names: list[str] = []
     units: list[str] = []
-    for line in reversed(lines[-_MOST_ROWS:]):
+    found: dict[str, object] = {}
+    table = [cells(line, separator) for line in lines[-2:]]
+    # Some oscilloscopes write notes to the right of the names, with their values in the row below.
+    if separator != SPACES and re.fullmatch("t+ *,n+ *", ",".join(shape(row[len(usual) :]) for row in table)):
+        found |= zip(*(row[len(usual) :] for row in table), strict=False)
+        lines[-2:] = (separator.join(row[: len(usual)]) for row in table)
+    # Above a line that only says Data, each line starts with a title of its own, which belongs to no column.
+    titled = len(usual) > 1 and bool(table) and re.fullmatch(r"(?i)\W*(data|values)\W*", lines[-1])
+    for line in reversed(lines[-_MOST_ROWS : len(lines) - bool(titled)]):
         row = _names(re.sub(r"^\s*(#+ *|%+ +|//+ *)(?=[^,;\t ])", "", line), separator, usual)
         if row:
-            names, units = row, names
+            names, units = row[1:] if titled and any(row[len(usual) :]) else row, names
             lines.remove(line)
         # Above one or two columns, any note could pass for a header, so only the nearest line counts.
         if not _are_units(row) if row else len(usual) <= 2:
@@ -41,11 +53,11 @@ def find_header(above: Sequence[str], separator: str, usual: str, width: int) ->
     if [name for name in names if name] == [str(number) for number in range(len(names) - 1)]:
         names = [name or "index" for name in names]
     names = [" ".join(name.split()) or str(number) for number, name in enumerate((names + [""] * width)[:width])]
-    seen: Counter[str] = Counter()
-    for number, name in enumerate(names):
-        names[number] = f"{name}.{seen[name]}" if seen[name] else name
-        seen[name] += 1
-    return Header(names, dict(zip(names, units, strict=False)), stated(lines))
+    names = [f"{name}.{before}" if (before := names[:n].count(name)) else name for n, name in enumerate(names)]
+    for note in filter(None, map(_UNIT_NOTE.match, lines)):
+        if len(each := [note[1], *re.findall(r'[^\s",;]+', note[2])]) == len(usual) - 1 and not units:
+            units = ["", *each]
+    return Header(names, dict(zip(names, units, strict=False)), found | stated(lines), pattern)
 
 
 def _are_units(row: Sequence[str]) -> bool:
@@ -79,9 +91,10 @@ def _names(line: str, separator: str, usual: str) -> list[str] | None:
     return ["index", *short] if short and set(shape(short)) == {"t"} else None
 
 
-def stated(lines: Sequence[str]) -> dict[str, str]:
+def stated(lines: Sequence[str]) -> dict[str, object]:
     """The ``name: value`` pairs in some notes."""
-    pairs: dict[str, str] = {}
+    units = [note[1] for note in map(_UNIT_NOTE.match, lines) if note and not re.search(r"\w", note[2])]
+    pairs: dict[str, object] = {"unit": units[0]} if units else {}
     for line in lines:
         for name, number, unit in _PAIR.findall(line[:300]):
             known = len(unit) <= 2 or facts.fold(unit) in facts.HERTZ | facts.RPM | facts.SECONDS

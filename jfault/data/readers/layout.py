@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jfault.data.readers.cells import NUMBER, SPACES, SUMMARY, cells, shape
-from jfault.data.readers.header import Header, find_header
+from jfault.data.readers.cells import NUMBER, SPACES, SUMMARY, cells, separator_of, shape
+from jfault.data.readers.contents import check_size
+from jfault.data.readers.header import Header, find_header, stated
 from jfault.errors import InputError
 
 _SAMPLE = 24
+_STATES = re.compile(r"(?i)gain|scale|offset|range|sens|unit|rate|freq|sampl|fs|dt|rpm|speed|channel|count|points")
 
 
 class Layout(NamedTuple):
@@ -22,13 +24,14 @@ class Layout(NamedTuple):
     header: Header
 
 
-def find_layout(lines: Sequence[str]) -> Layout:
+def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
     """The layout that the last of a file's first lines show, since the first may be an instrument's notes."""
     filled = [line for line in lines if re.search(r"\d", line)]
     if not filled:
         raise InputError("has no rows of numbers")
     sample = filled[-min(_SAMPLE, (len(filled) + 1) // 2) :]
-    separator = _separator(sample)
+    separator = separator or _separator(sample)
+    check_size(0, len(cells(sample[-1], separator)))
     pair = re.compile(r"\s*[-+]?\d+(,\d+([eE][-+]?\d+)?)?\s*")
     if separator == "," and all(pair.fullmatch(line) for line in sample if line.lstrip()[0] in "+-0123456789"):
         separator = _comma_or_mark(lines, pair)
@@ -45,7 +48,10 @@ def find_layout(lines: Sequence[str]) -> Layout:
     start = _start(lines, separator, usual)
     rows += [cells(line, separator) for line in lines[start : start + 4]]
     rows = [row for row in rows if _is_data(row, usual)]
+    # An oscilloscope may write its notes beside the first samples, in columns that are empty further down.
+    beside = [",".join(cells(line, separator)[:2]) for line in lines[start : start + 40] if usual.startswith("  ")]
     header = find_header(lines[:start], separator, usual, max(map(len, rows)))
+    header.stated.update(stated(beside))
     return Layout(separator, _decimal(rows, separator), "".join(lines[:start]).count("\n"), usual, header)
 
 
@@ -65,10 +71,9 @@ def footer(lines: Sequence[str], layout: Layout) -> int:
 
 
 def _separator(sample: Sequence[str]) -> str:
-    bare = [re.sub(r'"[^"]*"', "0", line).strip(" \r\n") for line in sample]
-    mark = next((mark for mark in "\t;|," if 2 * sum(mark in line for line in bare) > len(bare)), SPACES)
+    mark = separator_of(sample) or SPACES
     if mark in "\t,":  # tabs may only pad what spaces separate, and commas may be decimal marks between spaces
-        spaced = [shape(line.split()) for line in bare]
+        spaced = [shape(line.split()) for line in sample]
         better = sum(
             "t" not in one and "n" in one and "t" in shape(cells(line, mark))
             for one, line in zip(spaced, sample, strict=True)
@@ -116,7 +121,7 @@ def _is_data(row: Sequence[str], usual: str) -> bool:
         return any(row) and not own.strip()  # a row of NaN
     if 2 * len(row) <= len(usual) or len(own.rstrip()) > 2 * len(usual):
         return False
-    if own[0] == "t" != usual[0]:  # a note such as Gain,1.5,1.5, unless its first cell is a spoilt number
+    if own[0] == "t" != usual[0] and not usual.startswith("  "):  # a note such as Gain,1.5, or a spoilt number
         return bool(re.search(r"\d[.,]\d", row[0])) and own[1:].rstrip() == usual[1:] != ""
     # A header may have numbers for names, and a row of samples may have words for a few failed readings.
     return all(kind == wanted for kind, wanted in pairs) or (
@@ -142,4 +147,10 @@ def _start(lines: Sequence[str], separator: str, usual: str) -> int:
             break
     if not run:
         raise InputError("has no rows of numbers")
+    # Between a full header and the samples, a row that is half numbers is the first of them, with a spoilt cell.
+    if run[0] >= 2 and not any(map(_STATES.search, stated(lines[run[0] - 1 : run[0]]))):
+        header, first = (shape(cells(line, separator)).rstrip() for line in lines[run[0] - 2 : run[0]])
+        sound = sum(kind == wanted != "t" for kind, wanted in zip(first, usual, strict=False))
+        if header == "t" * len(first) and 2 * sound >= len(usual) == len(first):
+            return run[0] - 1
     return run[0]

@@ -1,72 +1,67 @@
-"""Files of named arrays: MAT, NPZ, HDF5, TDMS and UFF."""
+"""Files of named arrays: MAT, NPZ, HDF5, TDMS and UFF. Each becomes a tree of values by their paths."""
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
-from numpy.lib import format as npy
 
-from jfault.data.readers.contents import BLOCK_ROWS, Block, Contents, extra
-from jfault.data.readers.variables import Channel, Key, OnDisk, contents_of, flatten, is_signal
+from jfault.data import publishers
+from jfault.data.readers.contents import MOST_VALUES, Block, Channel, Contents, check_size, extra
+from jfault.data.readers.variables import Key, contents_of, flatten
+from jfault.data.recording import MEASUREMENT, SPEED, VIBRATION
 from jfault.errors import InputError
 
-# These warn of MATLAB objects, which cannot be signals. Files are read in threads, so no filter can be temporary.
-warnings.filterwarnings("ignore", message="Duplicate variable name", module="scipy.io")
-warnings.filterwarnings("ignore", module="pymatreader")
+# The specific data types of a universal file: unknown and general; displacement, velocity and acceleration; rpm.
+_UFF_ROLES = {0: "", 1: "", 8: VIBRATION, 11: VIBRATION, 12: VIBRATION, 19: SPEED}
+_UFF_TIME = (0, 1, 17)
 
 
-def mat(path: Path, channel: Channel) -> Contents:
-    """MATLAB files of any version."""
-    from scipy.io import loadmat
-
-    try:
-        tree = loadmat(path, simplify_cells=True, appendmat=False)
-    except NotImplementedError:  # version 7.3. pymatreader would read the older ones too, but copies every array.
-        from pymatreader import read_mat
-
-        return contents_of(dict(sorted(flatten(read_mat(path)), key=lambda leaf: leaf[0])), path, channel)
-    return contents_of(dict(flatten(tree)), path, channel)
-
-
-def _while_open(files: ExitStack, contents: Contents) -> Contents:
-    """Keep files open until the last block has been read."""
-
+def _closing(contents: Contents, files: ExitStack) -> Contents:
     def blocks(stack: ExitStack, inner: Iterable[Block]) -> Iterator[Block]:
         with stack:
             yield from inner
 
-    return replace(contents, blocks=blocks(files.pop_all(), contents.blocks))
+    contents.blocks = blocks(files.pop_all(), contents.blocks)
+    return contents
+
+
+def mat(path: Path, channel: Channel) -> Contents:
+    """MATLAB files of any version. Its objects, such as tables and strings, are passed over."""
+    from scipy.io import loadmat, matlab, whosmat
+
+    if matlab.matfile_version(path, appendmat=False)[0] < 2:
+        with suppress(TypeError):  # SciPy cannot list a file that holds an object.
+            check_size(max((math.prod(shape) for _, shape, _ in whosmat(path, appendmat=False)), default=0))
+        tree = loadmat(path, simplify_cells=True, appendmat=False)
+    else:
+        import h5py
+        from pymatreader import read_mat
+
+        with h5py.File(path) as file:
+            file.visititems(lambda name, node: check_size(getattr(node, "size", 0) or 0))
+            names = [name for name in file if name[0] != "#" and "MATLAB_object_decode" not in file[name].attrs]
+        tree = dict(sorted(read_mat(path, names).items())) if names else {}
+    return contents_of(dict(flatten(publishers.tidied(tree, path.stem))), channel)
 
 
 def npz(path: Path, channel: Channel) -> Contents:
     """NumPy archives. Pickled objects in them are never loaded."""
-
-    def array(member: IO[bytes]) -> Any:
-        old = npy.read_magic(member) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(member)
-        start, size = member.tell(), math.prod(shape)
-
-        def part(rows: slice) -> np.ndarray:
-            first, stop, _ = rows.indices(size)
-            member.seek(start + first * dtype.itemsize)
-            return np.frombuffer(member.read((stop - first) * dtype.itemsize), dtype)
-
-        if size > BLOCK_ROWS and size in shape and dtype.kind in "fiu":
-            return OnDisk(size, dtype, part)
-        member.seek(0)
-        return None if dtype.hasobject else npy.read_array(member)
-
-    with ExitStack() as files:
-        archive = files.enter_context(ZipFile(path))
-        names = [name for name in archive.namelist() if name.endswith(".npy")]
-        tree = {name.removesuffix(".npy"): array(files.enter_context(archive.open(name))) for name in names}
-        return _while_open(files, contents_of(dict(flatten(tree)), path, channel))
+    tree = {}
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive, ZipFile(path) as packed:
+        for member in packed.infolist():
+            if member.file_size > MOST_VALUES and np.lib.format.read_magic(start := packed.open(member)) == (1, 0):
+                check_size(math.prod(np.lib.format.read_array_header_1_0(start)[0]))
+        for name in archive:
+            try:
+                tree[name] = archive[name]
+            except ValueError as error:
+                if "pickle" not in str(error):
+                    raise
+    return contents_of(dict(flatten(tree)), channel)
 
 
 def hdf5(path: Path, channel: Channel) -> Contents:
@@ -75,55 +70,62 @@ def hdf5(path: Path, channel: Channel) -> Contents:
 
     leaves: dict[Key, Any] = {}
 
-    def visit(name: str, node: Any) -> None:
+    def visit(name: str, node: h5py.HLObject) -> None:
         key = tuple(filter(None, name.split("/")))
-        leaves.update(leaf for leaf in flatten(dict(node.attrs), key) if not is_signal(leaf[1]))
-        if isinstance(node, h5py.Dataset):
-            long = node.ndim == 1 and node.size > BLOCK_ROWS and node.dtype.kind in "fiu"
-            leaves.update(flatten(OnDisk(node.size, node.dtype, node.__getitem__) if long else node[()], key))
+        leaves.update(leaf for leaf in flatten(dict(node.attrs), key) if not isinstance(leaf[1], np.ndarray))
+        if isinstance(node, h5py.Dataset) and node.shape is not None and "#" not in name[:1]:
+            check_size(node.size)
+            leaves.update(flatten(node if node.ndim == 1 < node.size and node.dtype.kind in "fiu" else node[()], key))
 
     with ExitStack() as files:
-        file = files.enter_context(h5py.File(path))
-        visit("", file)
+        visit("", file := files.enter_context(h5py.File(path)))
         file.visititems(visit)
-        return _while_open(files, contents_of(leaves, path, channel))
+        return _closing(contents_of(leaves, channel), files)
 
 
 def tdms(path: Path, channel: Channel) -> Contents:
-    """National Instruments' files."""
+    """National Instruments' files. One that its program never closed is read if no samples are missing."""
+    extra("nptdms.log", "tdms").log_manager.set_level("ERROR")
     with ExitStack() as files:
         file = files.enter_context(extra("nptdms", "tdms").TdmsFile.open(path))
-        if file.file_status.incomplete_final_segment:
+        last = (file.file_status.channel_statuses or {}).values()
+        if file.file_status.incomplete_final_segment and any(s.read_length < s.expected_length for s in last):
             raise InputError("is cut off: its last segment is incomplete")
         leaves = dict(flatten(file.properties))
         for group in file.groups():
             leaves.update(flatten(group.properties, (group.name,)))
             for column in group.channels():
-                key, properties = (group.name, column.name), dict(column.properties)
-                if properties.get("wf_increment") == 1:  # LabVIEW's value for a waveform with no timing
-                    del properties["wf_increment"]
-                values = (
-                    OnDisk(len(column), column.dtype, column.__getitem__) if len(column) > BLOCK_ROWS else column[:]
-                )
-                leaves.update([*flatten(values, key), *flatten(properties, key)])
-        return _while_open(files, contents_of(leaves, path, channel))
+                key, said = (group.name, column.name), dict(column.properties)
+                # LabVIEW gives a waveform with no timing an increment of 1.
+                if (step := said.pop("wf_increment", 1)) != 1 or said.get("wf_xunit_string"):
+                    said["dt"] = f"{step} {said.get('wf_xunit_string') or 's'}"
+                said["spectrum"] = said.get("wf_xunit_string") == "Hz" or said.get("wf_xname") == "Frequency"
+                leaves.update([*flatten(column if column.dtype.kind in "fiu" else column[:], key), *flatten(said, key)])
+        return _closing(contents_of(leaves, channel), files)
 
 
 def uff(path: Path, channel: Channel) -> Contents:
-    """The time responses (data set 58) of a universal file."""
+    """The functions of time (data set 58) in a universal file."""
+    with path.open("rb") as raw:
+        raw.seek(max(path.stat().st_size - 256, 0))
+        if not raw.read().rstrip(b" \r\n\0\x1a").endswith(b"  -1"):
+            raise InputError("is cut off: its last data set has no end")
     file = extra("pyuff", "uff").UFF(str(path))
     sets = [file.read_sets(number) for number, kind in enumerate(file.get_set_types()) if kind == 58]
-    # Function type 1 is a time response and 0 is general; abscissa type 18 is frequency.
-    sets = [one for one in sets if one["func_type"] in (0, 1) and one["abscissa_spec_data_type"] != 18]
-    if not sets:
-        raise InputError("has no whole time response (data set 58); it is cut off, or holds only spectra")
     titles = [one["id1"].strip() for one in sets]
-    leaves: dict[Key, Any] = {}
+    tree: dict[Key, Any] = {}
     for number, (title, one) in enumerate(zip(titles, sets, strict=True)):
         if len(one["data"]) < one["num_pts"]:
             raise InputError(f"is cut off: it has {len(one['data'])} of {one['num_pts']} samples")
-        name = title if titles.count(title) == 1 and title not in ("", "NONE") else str(number)
-        leaves[name,] = one["data"]
-        # The format keeps six digits of the interval.
-        leaves[name, "fs"] = float(f"{(len(one['x']) - 1) / (one['x'][-1] - one['x'][0]):.5g}")
-    return contents_of(leaves, path, channel)
+        key = (title if titles.count(title) == 1 and title not in ("", "NONE") else str(number),)
+        said = {
+            "unit": one["ordinate_axis_units_lab"],
+            "role": _UFF_ROLES.get(one["ordinate_spec_data_type"], MEASUREMENT),
+        }
+        said["spectrum"] = one["func_type"] not in (0, 1) or one["abscissa_spec_data_type"] not in _UFF_TIME
+        if one["abscissa_spacing"]:  # The format keeps six digits of the interval.
+            said["fs"] = f"{1 / one['abscissa_inc']:.5g} Hz"
+        elif not said["spectrum"]:
+            tree["time (s)",] = one["x"]
+        tree.update([(key, one["data"]), *flatten(said, key)])
+    return contents_of(tree, channel)
