@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from scipy.io import loadmat, savemat
 
-from jfault.datasets import cwru, download, mfpt, rigs, uestc
+from jfault.datasets import adi, cwru, download, femto, ims, mfpt, mfpt_field, rigs, skab, uestc
 from jfault.errors import InputError, MissingDataError
 
 GOOD = b"samples"
@@ -78,7 +78,7 @@ def test_a_file_that_is_there_is_used_as_it_is(cache, server, publish):
     assert download.fetch("set", ["a"])[0].read_bytes() == b"saved again"
 
 
-def test_a_silent_host_costs_one_wait_for_all_files(cache, publish, monkeypatch):
+def test_a_silent_host_costs_a_few_waits_for_all_files(cache, publish, monkeypatch):
     monkeypatch.setattr(download, "STALL_SECONDS", 0.2)
     names = [f"{number}.mat" for number in range(100)]
     with socket.create_server(("127.0.0.1", 0), backlog=200) as silent:
@@ -89,10 +89,57 @@ def test_a_silent_host_costs_one_wait_for_all_files(cache, publish, monkeypatch)
     assert time.monotonic() - start < 10
 
 
+def test_one_stall_loses_no_file_and_files_can_be_shared(cache, publish, monkeypatch, tmp_path):
+    class StallsOnce(SimpleHTTPRequestHandler):
+        stalled = False
+
+        def do_GET(self):
+            if StallsOnce.stalled:
+                return super().do_GET()
+            StallsOnce.stalled = True
+            time.sleep(1.5)
+
+    (tmp_path / "good").write_bytes(GOOD)
+    monkeypatch.setattr(download, "STALL_SECONDS", 1)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(StallsOnce, directory=tmp_path)) as http:
+        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        publish(**dict.fromkeys(["a", "run/b"], (f"http://127.0.0.1:{http.server_port}/good",)))
+        paths = download.fetch("set", ["a", "run/b"])
+        http.shutdown()
+    assert [(path.read_bytes(), path.stat().st_mode) for path in paths] == [
+        (GOOD, (tmp_path / "good").stat().st_mode)
+    ] * 2
+
+
+def test_a_failed_secure_connection_is_not_called_no_connection(cache, server, publish):
+    publish(a=(f"{server}/good".replace("http", "https"),))
+    with pytest.raises(MissingDataError, match="certificate"):
+        download.fetch("set", ["a"])
+
+
+def test_the_newer_sets_as_their_owners_publish_them(real_data, monkeypatch):
+    monkeypatch.setattr(download, "remotes", PUBLISHED)
+    if not all((real_data / name).is_dir() for name in ("adi", "ims", "femto", "skab", "mfpt_field")):
+        pytest.skip("needs ADI, IMS, FEMTO, SKAB and MFPT's field files")
+    (rig,) = adi.load(1800, conditions="inner_heavy", loads=11, labels="kind")
+    assert (rig.samples.shape[1], rig.units, rig.label, rig.rate) == (3, ("g",) * 3, "inner", 20000)
+    assert [(r.samples.shape, str(r.times[0])[:16]) for r in ims.load([0, 983])] == [
+        ((20480, 4), "2004-02-12T10:32"),
+        ((20480, 4), "2004-02-19T06:22"),
+    ]
+    assert {(r.samples.shape, r.rate, r.rpm) for r in femto.load("3_1")} == {((2560, 2), 25600, 1500)}
+    (loop,) = skab.load("valve1/0")
+    assert (len(loop.channels), loop.onset) == (8, skab.anomalies("valve1/0").argmax())
+    assert [round(r.rpm) for r in mfpt_field.load()] == [380, 37, 571]
+
+
 def test_the_catalogues_cover_what_the_loaders_ask_for():
     assert set(PUBLISHED("cwru")) == {file.name for file in cwru.catalogue()}
     assert all(len(remote.urls) == 2 for remote in PUBLISHED("cwru").values())
     assert set(PUBLISHED("mfpt")) == {f"{name}.mat" for name in mfpt.LABELS}
+    assert set(PUBLISHED("skab")) == {f"{name}.csv" for name in (*skab.LABELS, skab.HEALTHY)}
+    assert set(PUBLISHED("ims")) == {f"{ims.START + n * ims.EVERY:%Y.%m.%d.%H.%M.%S}" for n in ims.SNAPSHOTS}
+    assert {name[5:-13] for name in PUBLISHED("adi")} == set(adi.CONDITIONS.values())
     assert (len(PUBLISHED("cwru")), len(PUBLISHED("uestc")), len(PUBLISHED("tep"))) == (161, 80, 44)
 
 

@@ -2,17 +2,20 @@
 
 import csv
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from jfault.errors import InputError, MissingDataError
+from jfault.errors import InputError, MissingDataError, listed
 from jfault.progress import progress_bar
 
 CATALOGUES = Path(__file__).parent / "catalogues"
 CONNECT_SECONDS = 3.0
 STALL_SECONDS = 10.0
+# A host is given up after this many failures in a row, so that having no network costs a few waits and not one a file.
+CHANCES = 3
 
 
 class Remote(NamedTuple):
@@ -39,7 +42,7 @@ def rows(catalogue: str) -> list[dict[str, str]]:
 
 
 def remotes(dataset: str) -> dict[str, Remote]:
-    """Every published file of ``cwru``, ``uestc``, ``mfpt`` or ``tep``, by name."""
+    """The published files of a data set that jfault knows, by name."""
     return {
         row["file"]: Remote(int(row["bytes"]), row["sha256"], tuple(filter(None, (row["url"], row["mirror"]))))
         for row in rows("files")
@@ -48,23 +51,24 @@ def remotes(dataset: str) -> dict[str, Remote]:
 
 
 def fetch(dataset: str, names: Sequence[str], progress: bool = True) -> list[Path]:
-    """The paths of some files of a data set. One that is there is used as it is; the others are downloaded.
+    """The paths of some files of a data set. One that is there, plain or gzipped, is used; the others are downloaded.
 
     Ask for all the files in one call, so that one error names all that are missing.
     """
     folder = data_folder() / dataset
-    missing = [name for name in dict.fromkeys(names) if not (folder / name).is_file()]
+    packed = {name for name in names if not (folder / name).is_file() and (folder / f"{name}.gz").is_file()}
+    missing = [name for name in dict.fromkeys(names) if name not in packed and not (folder / name).is_file()]
     if missing:
         known = remotes(dataset)
         if unknown := [name for name in missing if name not in known]:
             raise InputError(f"the data set {dataset} has no file {', '.join(unknown)}")
         if causes := _download({name: known[name] for name in missing}, folder, progress):
             raise MissingDataError(
-                f"{dataset}: could not download {', '.join(causes)} ({next(iter(causes.values()))}). "
+                f"{dataset}: could not download {listed(list(causes), 200)} ({next(iter(causes.values()))}). "
                 f"Put the files in {folder}, set JFAULT_DATA to a folder that has them under {dataset}/, "
-                f"or use --simulated, which needs no download. The first is at {known[next(iter(causes))].urls[0]}"
+                f"or use --simulated where an experiment offers it. The first is at {known[next(iter(causes))].urls[0]}"
             )
-    return [folder / name for name in names]
+    return [folder / (name + ".gz" * (name in packed)) for name in names]
 
 
 def _download(wanted: dict[str, Remote], folder: Path, progress: bool) -> dict[str, str]:
@@ -73,22 +77,27 @@ def _download(wanted: dict[str, Remote], folder: Path, progress: bool) -> dict[s
     import requests
 
     downloader = pooch.HTTPDownloader(timeout=(CONNECT_SECONDS, STALL_SECONDS), chunk_size=2**16)
-    unreachable: set[str] = set()
+    troubles: defaultdict[str, list[str]] = defaultdict(list)
 
     def attempt(name: str, url: str) -> str | None:
-        host = urlsplit(url).netloc
-        # A host gets one chance, so that having no network costs one wait and not one for each file.
-        if host not in unreachable:
+        host, path = urlsplit(url).netloc, folder / name
+        while len(troubles[host]) < CHANCES:
             try:
-                pooch.retrieve(url, f"sha256:{wanted[name].sha256}", name, folder, downloader=downloader)
+                pooch.retrieve(url, f"sha256:{wanted[name].sha256}", path.name, path.parent, downloader=downloader)
+                path.chmod(path.parent.stat().st_mode & 0o666)  # Pooch leaves it readable by its owner alone.
+                troubles[host].clear()
                 return None
-            except (requests.ConnectionError, requests.Timeout):
-                unreachable.add(host)
+            except requests.exceptions.SSLError as error:
+                troubles[host] += [f"the certificate of {host} was not accepted: {error}"] * CHANCES
+            except (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError):
+                troubles[host].append(f"no connection to {host}, or it stalled")
+                if len(troubles[host]) > 1:  # The last chance goes to another file.
+                    break
             except OSError as error:
                 return str(error)
             except ValueError:
                 return f"the copy at {host} has the wrong SHA-256"
-        return f"no connection to {host}"
+        return troubles[host][-1]
 
     causes = {}
     logger, was_disabled = pooch.get_logger(), pooch.get_logger().disabled

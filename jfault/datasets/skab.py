@@ -1,0 +1,36 @@
+"""SKAB, a real water loop with eight variables at about 1 Hz (Katser and Kozitsin, Skoltech; GPL-3.0)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jfault.data.read import read
+from jfault.data.recording import NORMAL, Recording
+from jfault.datasets import download
+from jfault.datasets.selection import chosen
+
+HEALTHY = "anomaly-free/anomaly-free"
+_OTHER = {"leak": range(1, 5), "unbalance": range(5, 10), "added water": (10, 11), "cavitation": (12, 13), "hot": (14,)}
+# The 34 runs that each hold one event, with its kind.
+LABELS = {
+    **{f"valve1/{number}": "inlet closed" for number in range(16)},
+    **{f"valve2/{number}": "outlet closed" for number in range(4)},
+    **{f"other/{number}": label for label, numbers in _OTHER.items() for number in numbers},
+}
+# SKAB's own protocol trains on this many rows at the start of each of those runs, and scores the rest.
+TRAINING_ROWS = 400
+
+
+def anomalies(name: str) -> np.ndarray:
+    """For each row of a run, whether the owners label it anomalous."""
+    (path,) = download.fetch("skab", [f"{chosen('SKAB run', name, LABELS)[0]}.csv"])
+    return read(path, channel="anomaly").samples[:, 0] > 0
+
+
+def load(names: str | Sequence[str] = tuple(LABELS)) -> list[Recording]:
+    """The runs of those names, each with its times, its label and its onset. `HEALTHY` names a long normal one."""
+    names = chosen("SKAB run", names, (*LABELS, HEALTHY))
+    return [
+        read(path, label=LABELS.get(name, NORMAL), onset=int(anomalies(name).argmax()) if name in LABELS else None)
+        for name, path in zip(names, download.fetch("skab", [f"{name}.csv" for name in names]), strict=True)
+    ]
