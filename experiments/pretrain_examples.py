@@ -10,8 +10,8 @@ from simulated_fleet import as_stated, random_geometry, random_machine
 from jfault.data.bearings import Orders
 from jfault.data.recording import NORMAL
 from jfault.frontends.envelopes import Demodulation, Envelopes, decibels, envelopes, squared
-from jfault.frontends.families import FAULTS, families, fault_orders
-from jfault.frontends.orders import examples
+from jfault.frontends.families import FAULTS, fault_orders
+from jfault.frontends.orders import OrderSpectra
 from jfault.methods.base import Domain
 from jfault.progress import progress_bar
 
@@ -20,8 +20,8 @@ CLASSES = (NORMAL, *FAULTS)
 MIX = {(NORMAL, False): 0.32, ("inner", True): 0.05, ("outer", True): 0.06} | {(part, False): 0.19 for part in FAULTS}
 # Sound races show faint lines too. So a faint defect is `normal` while its visibility in dB stays under FAINT, any
 # other is a fault from VISIBLE, and the machines that fit neither are left out.
-FAINT = 17.0
-VISIBLE = {"inner": 16.0, "outer": 16.0, "ball": 11.5}
+FAINT = 18.5
+VISIBLE = {"inner": 17.5, "outer": 17.5, "ball": 11.5}
 # Each machine is read this many times, with another stated speed and bearing, which costs far less than a new machine.
 VIEWS = 3
 WRONG_BEARING = 0.25
@@ -66,7 +66,7 @@ def machine_examples(rng: np.random.Generator) -> list[tuple[np.ndarray, int]]:
         view = replace(measured, turns=measured.turns * stated_rpm / rpm, hertz=stated_rpm / 60)
         made.append(
             (
-                examples(view, families(view, stated, Demodulation.search))[0],
+                OrderSpectra().of(view, stated)[0],
                 0 if faint or other else CLASSES.index(part),
             )
         )

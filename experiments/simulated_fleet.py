@@ -94,8 +94,8 @@ def _shaft_and_gears(machine: _Machine) -> None:
         machine.tones += machine.hum(shaft, 1, _ragged(rng, int(between(rng, 2, 80)), rng.uniform(0, 1.5)), -30, 5)
     if rng.random() < 0.55:  # Looseness, a rub, a coupling.
         machine.pulse(shaft, 1, -20, 8)
-    if rng.random() < 0.25:  # Blades, vanes, pistons, the jaws of a coupling.
-        machine.pulse(shaft, int(rng.integers(2, 10)), -22, -4)
+    if rng.random() < 0.3:  # Blades, vanes, plungers, the jaws of a coupling.
+        machine.pulse(shaft, int(rng.integers(2, 10)), -22, 12 if rng.random() < 0.5 else -4)
     if rng.random() < 0.35:
         ratio = between(rng, 0.2, 4)
         mesh = machine.hum(shaft, int(rng.integers(13, 70)), _ragged(rng, 5, 1), -10, 15)
@@ -120,7 +120,7 @@ def _electrics(machine: _Machine) -> None:
         machine.tones += switching * (1 + shaft.tones(rng, supply, _ragged(rng, 8, 0.5)))
         machine.tones += machine.hum(shaft, 2 * supply, _ragged(rng, 6, 1), -30, -5)
         if rng.random() < 0.6:
-            machine.pulse(shaft, supply * rng.choice([1, 2, 2, 6]), -20, -4)
+            machine.pulse(shaft, supply * rng.choice([1, 2, 2, 6]), -20, 2)
 
 
 def _surroundings(machine: _Machine) -> None:
@@ -165,9 +165,13 @@ def random_machine(rng: Rng, label: str, faint: bool = False) -> Recording:
         if rng.random() < 0.3:  # A rough patch gives bursts of noise, not clean impacts.
             decay = 1 / (1 + 1j * machine.frequencies * np.float32(between(rng, 0.1, 1.5) / (orders.bpfi * rpm / 60)))
             force = fft.irfft(fft.rfft(force) * decay, count) * noise(rng, count)
-        machine.add(force, *((-17, -4) if faint else (-7, 14 if rng.random() < 0.6 else 32)))
-    if rng.random() < 0.2:  # A sound cage modulates the bearing's noise a little.
-        machine.pulse(shaft, orders.ftf, -26, -13)
+        if label == "ball" and rng.random() < 0.4:  # The defect meets the races twice in each round of the cage.
+            force = force * shaft.wave(2 * orders.ftf, bump(between(rng, 0.15, 0.5)))
+        machine.add(force, *((-17, -2) if faint else (-7, 14 if rng.random() < 0.6 else 32)))
+    if rng.random() < 0.3:  # A sound cage modulates the bearing's noise.
+        machine.pulse(shaft, orders.ftf, -24, -5)
+    if rng.random() < 0.06:  # Under a heavy unbalance a sound bearing knocks once a turn, harder as an element passes.
+        machine.add(shaft.strikes(shaft.events(rng, 1, jitter=0.01), 1.0) * shaft.wave(orders.bpfo, bump(0.4)), -5, 15)
     for sources in (_shaft_and_gears, _electrics, _surroundings):
         sources(machine)
     x = machine.signal()

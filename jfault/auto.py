@@ -10,7 +10,7 @@ from jfault.augmentations import Stretch
 from jfault.data.recording import Recording
 from jfault.errors import UsageError, listed, one_of, warn
 from jfault.fitting import Request, Training
-from jfault.frontends import FrontEnd
+from jfault.frontends import FrontEnd, OneChannel
 from jfault.frontends.densenet import TrunkMaps
 from jfault.frontends.dynamics import Dynamics
 from jfault.frontends.image import Image
@@ -38,6 +38,7 @@ from jfault.recipes import Recipe
 from jfault.training.settings import override, settings
 from jfault.vibration import kinds
 from jfault.vibration.judge import BearingJudge
+from jfault.vibration.windows import VibrationWindowJudge
 
 NAMED = {recipe.name: recipe for name, recipe in vars(recipes).items() if isinstance(recipe, Recipe) and name[0] != "_"}
 # For each paper's situation: jfault's own recipe, and why it is preferred.
@@ -198,8 +199,15 @@ def suited(recipe: Recipe, problem: Problem) -> Method:
 def _judge(front_end: FrontEnd) -> Judge:
     if front_end.per_row and not isinstance(front_end, Rows):
         raise UsageError("a front end with an example per row extends Rows, or else comes with a judge of its own")
-    # The bearing judge reads the examples from the front end's survey, which a subclass may not give.
-    return RowJudge() if front_end.per_row else BearingJudge() if type(front_end) is OrderSpectra else WindowJudge()
+    if type(front_end) is OrderSpectra:  # The bearing judge makes its examples itself, which a subclass may not want.
+        return BearingJudge()
+    return (
+        RowJudge()
+        if front_end.per_row
+        else VibrationWindowJudge()
+        if isinstance(front_end, OneChannel)
+        else WindowJudge()
+    )
 
 
 def _posed(recipe: Recipe, request: Request, on_lines: _OnLines) -> Training:

@@ -1,7 +1,39 @@
 """A model's answer about one recording."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NotRequired, TypedDict
+
+OK, WATCH, ALERT, DANGER, STOPPED, BAD_DATA = "ok", "watch", "alert", "danger", "stopped", "bad-data"
+# From the best to the worst.
+STATUSES = (OK, STOPPED, BAD_DATA, WATCH, ALERT, DANGER)
+ALARMS = (ALERT, DANGER)
+
+
+class Finding(TypedDict):
+    """One thing that was found. ``severity`` orders findings of one status; it is 1 where an alarm begins."""
+
+    kind: str
+    status: str
+    channel: str | None
+    reason: str
+    action: str
+    severity: float
+    evidence: NotRequired[dict[str, Any]]
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """By status, then by severity."""
+    return sorted(findings, key=lambda finding: (-STATUSES.index(finding["status"]), -finding["severity"]))
+
+
+def of_class(name: str | None, reason: str, channel: str | None = None) -> Finding:
+    """The finding that the data are of a trained model's faulty class, or with None of no class at all."""
+    if name is None:
+        action = "Look at the data, and measure again. If it lasts, find the cause and teach it to the model."
+        return Finding(kind="unknown", status=WATCH, channel=channel, reason=reason, action=action, severity=0.0)
+    action = f"Confirm {name} on site, and plan the work that it needs."
+    return Finding(kind=name, status=ALERT, channel=channel, reason=reason, action=action, severity=1.0)
 
 
 @dataclass(frozen=True)
@@ -10,11 +42,13 @@ class Diagnosis:
 
     Attributes:
         path: the recording's name.
-        verdict: a class of the model, or ``"unknown"``.
-        probabilities: by class.
+        verdict: a class of the model, the kind of a fault, or ``"unknown"``.
+        probabilities: by class, as the model gives them; none if it could not be run. They are not calibrated.
         evidence: JSON-ready facts behind the verdict. ``reason`` is one sentence, ``notes`` lists remarks on the input,
-            and ``channel`` names the channel of a vibration recording that was used.
+            and ``channel`` names the channel of a vibration recording that decided.
         rows: for a process table, the verdict of each row.
+        findings: worst first. If a judge gives None, there is one for any verdict but ``normal``.
+        measured: for vibration, the ``rpm``, the ``velocity_mm_s`` of the worst channel, and ``levels`` by channel.
     """
 
     path: str
@@ -22,11 +56,29 @@ class Diagnosis:
     probabilities: dict[str, float]
     evidence: dict[str, Any]
     rows: list[str] | None = field(default=None, repr=False)
+    findings: list[Finding] = None  # type: ignore[assignment]
+    measured: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.findings is None:
+            found = of_class(None if self.verdict == "unknown" else self.verdict, self.evidence.get("reason", ""))
+            object.__setattr__(self, "findings", [] if self.verdict == "normal" else [found])
+
+    @property
+    def status(self) -> str:
+        """The worst of its findings: ``ok``, ``watch``, ``alert``, ``danger``, ``stopped`` or ``bad-data``."""
+        return max((finding["status"] for finding in self.findings), key=STATUSES.index, default=OK)
 
     def as_json(self) -> dict[str, Any]:
         """The object that ``jfault diagnose --json`` prints."""
-        fields = {"path": self.path, "verdict": self.verdict, "probabilities": self.probabilities}
-        return fields | {"evidence": self.evidence} | ({} if self.rows is None else {"rows": self.rows})
+        fields: dict[str, Any] = {
+            "path": self.path,
+            "status": self.status,
+            "verdict": self.verdict,
+            "findings": self.findings,
+        }
+        fields |= self.measured | {"probabilities": self.probabilities, "evidence": self.evidence}
+        return fields | ({} if self.rows is None else {"rows": self.rows})
 
 
 @dataclass(frozen=True)

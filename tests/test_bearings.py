@@ -4,7 +4,8 @@ from hypothesis import given, settings, strategies as st
 from scipy.signal import hilbert
 from simulated_fleet import as_stated, random_machine
 
-from jfault.data.bearings import CATALOGUE, Orders, lookup
+from jfault.data.bearings import Orders
+from jfault.data.designations import CATALOGUE, lookup
 from jfault.datasets import simulated
 from jfault.errors import InputError
 

@@ -15,7 +15,7 @@ import pytest
 
 import jfault
 from jfault import Domain, Problem, recipes
-from jfault.data.bearings import lookup
+from jfault.data.designations import lookup
 from jfault.datasets import simulated_plant as plant
 from jfault.datasets.simulated import bearing
 from jfault.errors import StorageError, UsageError

@@ -8,7 +8,7 @@ import tiny_densenet
 
 import jfault
 from jfault import prepare
-from jfault.data.bearings import lookup
+from jfault.data.designations import lookup
 from jfault.datasets import simulated, simulated_plant
 from jfault.errors import InputError
 from jfault.frontends.densenet import TrunkMaps

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from jfault import frontends
-from jfault.data.bearings import Orders, lookup
+from jfault.data.bearings import Orders
+from jfault.data.designations import lookup
 from jfault.data.recording import Recording
 from jfault.datasets import simulated
 from jfault.errors import InputError

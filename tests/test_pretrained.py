@@ -10,7 +10,8 @@ import pretrain
 import pytest
 from baselines import envelope_rule
 
-from jfault.data.bearings import Orders, lookup
+from jfault.data.bearings import Orders
+from jfault.data.designations import lookup
 from jfault.data.recording import Recording
 from jfault.datasets import rigs, simulated
 from jfault.errors import InputError

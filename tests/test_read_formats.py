@@ -11,7 +11,8 @@ import soundfile
 from scipy.io import savemat
 
 from jfault.data import readers
-from jfault.data.bearings import Orders, lookup
+from jfault.data.bearings import Orders
+from jfault.data.designations import lookup
 from jfault.data.read import read
 from jfault.data.readers import arrays, assembly, contents
 from jfault.data.recording import Recording

@@ -13,7 +13,7 @@ from hypothesis import given, strategies as st
 from scipy import stats
 
 import jfault
-from jfault.data.bearings import lookup
+from jfault.data.designations import lookup
 from jfault.datasets.simulated import bearing
 from jfault.diagnosis import Diagnosis, Failure
 from jfault.errors import StorageError

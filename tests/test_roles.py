@@ -14,7 +14,7 @@ from scipy.io import savemat
 import jfault
 from jfault.cli import run
 from jfault.data import units
-from jfault.data.bearings import lookup
+from jfault.data.designations import lookup
 from jfault.data.read import read
 from jfault.data.readers import text
 from jfault.data.sources import entries

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jfault.data.bearings import Orders, lookup
+from jfault.data.bearings import Orders
+from jfault.data.designations import lookup
 from jfault.data.recording import Recording
 from jfault.data.sheets import read_sheet
 from jfault.data.sources import entries, listed, recordings

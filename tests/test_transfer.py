@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 import jfault
 from jfault import prepare
-from jfault.data.bearings import lookup
+from jfault.data.designations import lookup
 from jfault.datasets.simulated import bearing
 from jfault.errors import InputError
 from jfault.frontends.envelopes import DB, PROFILE

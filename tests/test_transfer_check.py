@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from jfault import prepare
-from jfault.data.bearings import lookup
+from jfault.data.designations import lookup
 from jfault.data.recording import Recording
 from jfault.datasets import simulated_plant
 from jfault.datasets.simulated import bearing

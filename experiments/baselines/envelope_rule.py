@@ -9,19 +9,25 @@ from __future__ import annotations
 import numpy as np
 
 from jfault.data.recording import NORMAL, Recording
-from jfault.frontends.envelopes import Demodulation, envelopes, mean_spectrum
+from jfault.frontends.envelopes import Demodulation, decibels, envelopes, squared
 from jfault.frontends.families import FAULTS, fault_orders
 
 THRESHOLD_DB = 15.0
 TOLERANCE = 0.05
 
 
-def verdict(recording: Recording) -> str:
-    """``normal`` or one of FAULTS. The harmonics must share one slip, and are read in the whole band as well."""
+def strongest(recording: Recording) -> tuple[str, float]:
+    """One of FAULTS, and its height in dB. The harmonics must share one slip, and are read in the whole band too."""
     blocks = list(envelopes(recording, Demodulation()))
-    spectra = mean_spectrum(block.spectra for block in blocks)
+    spectra = decibels(squared(np.concatenate([block.spectra for block in blocks])).mean(0))
     impulsive = np.concatenate([block.peakiness[..., 0] for block in blocks]).mean(0).argmax()
     slips = np.linspace(1 - TOLERANCE, 1 + TOLERANCE, 301)
     orders = fault_orders(recording.need("orders"))[:, None, None] * slips[:, None] * np.arange(1, 4)
     heights = spectra[[0, impulsive]][:, np.rint(orders / blocks[0].step).astype(int)].mean(-1).max((0, 2))
-    return FAULTS[heights.argmax()] if heights.max() >= THRESHOLD_DB else NORMAL
+    return FAULTS[heights.argmax()], float(heights.max())
+
+
+def verdict(recording: Recording) -> str:
+    """``normal`` or one of FAULTS."""
+    fault, height = strongest(recording)
+    return fault if height >= THRESHOLD_DB else NORMAL

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import OURS, Case
-from jfault.data.bearings import lookup
+from jfault.data.designations import lookup
 from jfault.datasets.simulated import bearing
 
 RATE, RPM, BEARING = 25_600, 1_780, "6205"

@@ -30,7 +30,7 @@ def _without(trick: str, contender: Callable[[], Callable[[], object]]) -> Calla
 
 def _diagnose() -> Callable[[], object]:
     import jfault
-    from jfault.data.bearings import lookup
+    from jfault.data.designations import lookup
     from jfault.datasets.simulated import bearing
 
     model, recording = jfault.load(), bearing("outer", orders=lookup(6205), rpm=1500, rate=25600, seconds=10)

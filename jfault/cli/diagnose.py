@@ -44,13 +44,13 @@ def diagnose(
 ) -> None:
     """Give a verdict on each file, with its evidence.
 
-    The pretrained model needs the sampling rate, the shaft speed and the bearing, from the file, the manifest or the
-    options. It answers inner, outer, ball, unknown or normal, which means that no bearing defect was found. A process
-    table needs a --model from `jfault train`.
+    The status is ok, watch, alert, danger, stopped or bad-data. The pretrained model needs the sampling rate and the
+    shaft speed, from the file, the manifest or the options. With the bearing it names the faulty part, and with a unit
+    it judges the level and the rotor. A process table needs a --model from `jfault train`.
 
     \b
     Examples:
-      jfault diagnose pump.csv --rate 25600 --rpm 1480 --bearing 6205
+      jfault diagnose pump.csv --rate 25600 --rpm 1480 --bearing 6205 --unit g
       jfault diagnose --manifest fleet.csv --report fleet.html
       jfault diagnose today.csv --model plant-model --json
     """

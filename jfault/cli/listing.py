@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
 from jfault.cli import terminal
-from jfault.data.recording import NORMAL, UNKNOWN
-from jfault.diagnosis import Failure
+from jfault.diagnosis import WATCH, Failure
 
 if TYPE_CHECKING:
     from jfault.diagnosis import Diagnosis
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
 
 FAILED = "failed"
 NAMES_SHOWN = 4
+COLOURS = {"ok": "green", "watch": "yellow", "alert": "red", "danger": "bright_red"}
 
 
 class JsonListing:
@@ -36,49 +36,43 @@ class JsonListing:
 
 
 class TextListing:
-    """A line for each file, its reasons below it, and a count at the end."""
+    """A line for each file, its findings below it, and a count at the end."""
 
     def __init__(self, model: Model) -> None:
-        self._per_row = model.front_end.per_row
-        self._width = max(len(terminal.printable(name)) for name in (*model.classes, UNKNOWN))
+        self._width = max(len(terminal.printable(name)) for name in (*model.classes, "misalignment"))
         self._counts: Counter[str] = Counter()
 
     def add(self, result: Diagnosis | Failure) -> None:
-        """Print one result."""
+        """Print one result. The cause of a failure goes to standard error."""
         if not self._counts:
-            terminal.write(f"{'verdict':<{self._width}}  prob.  file", bold=True)
-        if isinstance(result, Failure):
-            verdict, probability, remarks = FAILED, None, []  # The cause goes to standard error.
-        else:
-            verdict, probability = result.verdict, result.probabilities.get(result.verdict)
-            remarks = self._remarks(verdict, result.evidence)
-        self._counts[verdict] += 1
-        colour = {NORMAL: "green", UNKNOWN: "yellow", FAILED: None}.get(verdict, "red")
-        word = typer.style(f"{terminal.printable(verdict):<{self._width}}", fg=colour, bold=True)
-        terminal.write(
-            f"{word}  {'' if probability is None else f'{probability:.2f}':>5}  {terminal.printable(result.path)}"
+            terminal.write(f"{'verdict':<{self._width}}  status    file", bold=True)
+        verdict, status = (FAILED, FAILED) if isinstance(result, Failure) else (result.verdict, result.status)
+        self._counts[status] += 1
+        words = typer.style(
+            f"{terminal.printable(verdict):<{self._width}}  {status:<8}", fg=COLOURS.get(status), bold=True
         )
-        for remark in remarks:
-            terminal.say(remark, self._width + 9, dim=True)
-
-    def _remarks(self, verdict: str, evidence: dict[str, Any]) -> list[str]:
-        remarks = [evidence["reason"]] if verdict != NORMAL or self._per_row else []
-        if self._per_row and verdict != NORMAL:
-            moved = (
-                f"{'column ' * v['name'].isdigit()}{v['name']} ({v['distance']:.1f})"
-                for v in evidence["variables"][:NAMES_SHOWN]
-            )
-            remarks.append(f"furthest from normal, in standard deviations: {', '.join(moved)}")
-        if attributes := list(evidence.get("attributes_for", ())):
-            remarks.append(f"attributes found: {'; '.join(attributes[:NAMES_SHOWN])}")
-        return remarks + [f"note: {note}" for note in evidence["notes"]]
+        terminal.write(f"{words}  {terminal.printable(result.path)}")
+        for remark in () if isinstance(result, Failure) else _remarks(result):
+            terminal.say(remark, 4, dim=True)
 
     def finish(self) -> None:
         """Print the count, and what the verdicts that name no fault mean."""
         terminal.say()
         if (total := self._counts.total()) > 1:
-            terminal.say(f"{total} files: {', '.join(f'{n} {verdict}' for verdict, n in self._counts.most_common())}")
-        if self._counts[NORMAL] and not self._per_row:
-            terminal.say("normal means that no bearing defect was found; other faults are not ruled out.")
-        if self._counts[UNKNOWN]:
-            terminal.say("unknown means that the data match no class that the model knows, and deserve a look.")
+            terminal.say(f"{total} files: {', '.join(f'{n} {status}' for status, n in self._counts.most_common())}")
+        if self._counts[WATCH]:
+            terminal.say("watch means a sign that a sound machine can show too, or data that match no known class.")
+
+
+def _remarks(diagnosis: Diagnosis) -> list[str]:
+    evidence, several = diagnosis.evidence, len(diagnosis.measured.get("levels", ())) > 1
+    remarks = [] if diagnosis.findings else [evidence["reason"]]
+    for finding in diagnosis.findings:
+        remarks += [f"channel {finding['channel']}: " * several + finding["reason"], f"next: {finding['action']}"]
+    if diagnosis.rows and diagnosis.findings:
+        variables = evidence["variables"][:NAMES_SHOWN]
+        moved = (f"{'column ' * v['name'].isdigit()}{v['name']} ({v['distance']:.1f})" for v in variables)
+        remarks.append(f"furthest from normal, in standard deviations: {', '.join(moved)}")
+    if attributes := list(evidence.get("attributes_for", ())):
+        remarks.append(f"attributes found: {'; '.join(attributes[:NAMES_SHOWN])}")
+    return remarks + [f"note: {note}" for note in evidence["notes"]]

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jfault.cli.terminal import usage
-from jfault.data.bearings import CATALOGUE
 from jfault.data.facts import Facts
 from jfault.data.recording import NORMAL, Recording
 
@@ -31,18 +30,21 @@ def text(name: str, metavar: str, help: str) -> typer.models.OptionInfo:
 # The options that give facts about recordings, each with the placeholder of its value and its help.
 FACTS = {
     "rate": ("HZ", "The sampling rate, for files that do not state it."),
-    "rpm": ("RPM", "The shaft speed in revolutions per minute, to within a few percent."),
-    "bearing": ("NAME", f"The bearing, from the catalogue: {', '.join(CATALOGUE)}."),
+    "rpm": ("RPM", "The shaft speed in rpm, to within a few percent; or a range, 900-1500."),
+    "bearing": ("NAME", "The bearing's designation, such as 6205, 6312 C3 or NU 220. Repeatable."),
+    "bearings": ("CSV", "Your own table of bearings: designation, and their orders or geometry."),
     "geometry": ("N,BALL,PITCH,ANGLE", "Or its rolling elements, their diameter, the pitch diameter and the angle."),
     "orders": ("BPFO,BPFI,BSF,FTF", "Or its fault frequencies, in shaft orders. BSF is the spin order, not twice it."),
     "channel": ("NAME", "The channel, by name or by position from 0. By default those that hold vibration."),
     "unit": ("UNIT", "The unit of vibration, for files that do not state it: g, m/s2, mm/s or in/s."),
     "sensitivity": ("100mV/g", "Or the sensor's sensitivity, for files in volts or counts."),
+    "iso": ("CLASS", "For ISO 20816-3: 1-rigid, 1-flexible (the default), 2-rigid or 2-flexible."),
+    "mains": ("HZ", "The frequency of the mains. By default both 50 and 60 are allowed for."),
     "time_column": ("NAME", "The column of times, or none, where the reader takes the wrong one."),
     "speed_channel": ("NAME", "The column of speed or of a tachometer's pulses, or none."),
     "ignore": ("NAME", "A column to leave out. Repeatable."),
 }
-_REPEATABLE = ("ignore",)
+_REPEATABLE = ("bearing", "ignore")
 ModelFolder = Annotated[
     str, text("--model", "DIR", "A model from `jfault train`. By default the pretrained one, for rolling bearings.")
 ]

@@ -1,10 +1,9 @@
-"""Fault orders of rolling bearings, from their designation or their geometry."""
+"""The fault orders of rolling bearings."""
 
 from __future__ import annotations
 
 import math
-import re
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 from jfault.errors import InputError
 
@@ -33,7 +32,7 @@ class Orders:
             raise InputError(f"{given}: too low for a rolling bearing; give multiples of the shaft speed")
 
     @classmethod
-    def from_geometry(cls, count: int, ball: float, pitch: float, angle: float = 0.0) -> Orders:
+    def from_geometry(cls, count: float, ball: float, pitch: float, angle: float = 0.0) -> Orders:
         """Orders with the outer race at rest, from the ball and pitch diameters and the contact angle in degrees."""
         if not (3 <= count < math.inf and count == int(count)):
             raise InputError(f"the number of rolling elements must be a whole number from 3, not {count:g}")
@@ -55,28 +54,27 @@ class Orders:
         return cls(count * cage, count * (1 - cage), pitch / (2 * ball) * (1 - ratio**2), cage)
 
 
-# Rolling elements, their diameter, the pitch diameter (mm) and the contact angle. docs/pretrained.md gives the sources.
-CATALOGUE: dict[str, tuple[int, float, float, float]] = {
-    "6203": (8, 6.7462, 28.4988, 0),
-    "6205": (9, 7.94, 39.04, 0),
-    "ER16K": (9, 7.94, 38.52, 0),
-    "UER204": (8, 7.92, 34.55, 0),
-    "ZA-2115": (16, 8.4074, 71.501, 15.17),
-}
+@dataclass(frozen=True)
+class Bearing:
+    """A bearing to look for.
 
-
-def lookup(designation: str | int) -> Orders:
-    """The orders of a catalogued bearing. A maker's name, and suffixes for seals or clearance, are ignored.
-
-    >>> round(lookup("SKF 6205-2RS").bpfo, 3)
-    3.585
+    Attributes:
+        name: as it was given.
+        variants: its orders; or if they are estimated, those for each plausible number of elements, likeliest first.
+        doubt: the share by which estimated orders may be off, and 0 for known ones.
     """
-    text = str(designation).upper()
-    for name, geometry in CATALOGUE.items():
-        pattern = r"[\s-]?".join(re.findall(r"[A-Z]+|\d+", name))
-        if re.search(rf"(?<!\d){pattern}(?!\d)", text):
-            return Orders.from_geometry(*geometry)
-    raise InputError(
-        f"the bearing {designation!r} is not in the catalogue ({', '.join(CATALOGUE)}); "
-        "give --geometry N,BALL,PITCH,ANGLE or --orders BPFO,BPFI,BSF,FTF from its maker's data"
-    )
+
+    name: str
+    variants: tuple[Orders, ...]
+    doubt: float = 0.0
+
+    @property
+    def estimated(self) -> bool:
+        return self.doubt > 0
+
+
+def with_spin_order(orders: Orders) -> Orders:
+    """With BSF halved if it is twice the spin order that the two races imply, as many makers' tables give it."""
+    ratio = (orders.bpfi - orders.bpfo) / (orders.bpfi + orders.bpfo)
+    doubled = 1.5 < orders.bsf * 2 * ratio / (1 - ratio**2) < 2.2
+    return replace(orders, bsf=orders.bsf / 2) if doubled else orders

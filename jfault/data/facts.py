@@ -1,14 +1,15 @@
 """Facts about a recording as people and instruments write them: rates, speeds, bearings and labels."""
 
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, TypedDict
 
-from jfault.data import bearings
-from jfault.data.bearings import Orders
-from jfault.data.recording import NORMAL, UNKNOWN
+from jfault.data import designations
+from jfault.data.bearings import Bearing, Orders
+from jfault.data.recording import ISO_LIMITS, NORMAL, UNKNOWN
 from jfault.errors import InputError
 
 SLOWEST_PLAIN_RPM = 100.0
@@ -47,8 +48,9 @@ class Facts(TypedDict, total=False):
     """What the user may say of a recording; `jfault.read` explains each."""
 
     rate: float | str | None
-    rpm: float | str | None
-    bearing: str | int | None
+    rpm: float | str | tuple[float, float] | None
+    bearing: str | int | Sequence[str | int] | None
+    bearings: str | os.PathLike[str] | None
     geometry: str | Sequence[float] | None
     orders: str | Sequence[float] | Orders | None
     channel: str | int | None
@@ -56,6 +58,8 @@ class Facts(TypedDict, total=False):
     onset: int | str | None
     unit: str | None
     sensitivity: str | None
+    iso: str | None
+    mains: float | str | None
     time_column: str | int | None
     speed_channel: str | int | None
     ignore: str | Sequence[str] | None
@@ -136,6 +140,26 @@ def speed(value: Any, own: float | None = None) -> float:
     return rpm
 
 
+def speed_range(value: Any) -> tuple[float, float] | None:
+    """The lowest and the highest rpm, if the speed is given as a range such as ``900-1500`` or ``15 to 25 Hz``."""
+    ends = re.split(r"(?<![eE])\s*(?:[-\u2013]|\.\.|to)\s*(?=\d)", value.strip()) if isinstance(value, str) else value
+    if not isinstance(ends, list | tuple) or len(ends) != 2 or ends[0] == "":
+        return None
+    unit = re.sub(r"^[\d\s.,']*", "", str(ends[1])) * str(ends[0])[-1].isdigit()
+    low, high = sorted((speed(f"{ends[0]}{unit}" if unit else ends[0]), speed(ends[1])))
+    if high > 4 * low:
+        raise InputError(f"the speeds from {low:g} to {high:g} rpm are too wide a range; the limit is a factor of 4")
+    return low, high
+
+
+def iso_class(value: Any) -> str:
+    """The group and support of ISO 20816-3, such as ``2-rigid``."""
+    text = "-".join(word for word in words(str(value)) if word != "group")
+    if text not in ISO_LIMITS:
+        raise InputError(f"--iso is one of {', '.join(ISO_LIMITS)}, not {value!r}")
+    return text
+
+
 def _numbers(option: str, value: Any, form: str, counts: tuple[int, ...]) -> list[Any]:
     if isinstance(value, str):
         value = re.split(r"\s*;\s*" if ";" in value else r"\s*,\s*|\s+", value.strip(" ()[]"))
@@ -145,17 +169,27 @@ def _numbers(option: str, value: Any, form: str, counts: tuple[int, ...]) -> lis
     return numbers
 
 
-def fault_orders(bearing: Any = None, geometry: Any = None, orders: Any = None) -> Orders | None:
-    """The orders that one of the three ways of naming a bearing gives, or None when none is used."""
+def bearings_of(
+    bearing: Any = None, geometry: Any = None, orders: Any = None, table: Any = None
+) -> tuple[Bearing, ...]:
+    """The bearings that one of the three ways of naming them gives. ``table`` is the path of the user's own."""
     if sum(way is not None for way in (bearing, geometry, orders)) > 1:
         raise InputError("give only one of --bearing, --geometry and --orders")
-    if bearing is not None:
-        return bearing if isinstance(bearing, Orders) else bearings.lookup(_ungrouped(bearing))
     if geometry is not None:
-        return Orders.from_geometry(*_numbers("geometry", geometry, "N,BALL,PITCH,ANGLE", (3, 4)))
+        orders = Orders.from_geometry(*_numbers("geometry", geometry, "N,BALL,PITCH,ANGLE", (3, 4)))
+    elif isinstance(bearing, Orders):
+        orders = bearing
+    elif orders is not None and not isinstance(orders, Orders):
+        orders = Orders(*_numbers("orders", orders, "BPFO,BPFI,BSF,FTF", (4,)))
     if orders is not None:
-        return orders if isinstance(orders, Orders) else Orders(*_numbers("orders", orders, "BPFO,BPFI,BSF,FTF", (4,)))
-    return None
+        return (Bearing("", (orders,)),)
+    given = () if bearing is None else [bearing] if isinstance(bearing, str | int | float) else bearing
+    names = [name.strip() for each in given for name in re.split(r"[;+&]|,|\band\b", str(_ungrouped(each)))]
+    own = designations.read_table(table) if table and names else None
+    # What follows a comma may be a mere suffix, as in 6205, C3.
+    return tuple(
+        designations.named(name, own) for n, name in enumerate(names) if not n or len(name) > 3 or name.isdigit()
+    )
 
 
 def row_number(value: Any) -> int:

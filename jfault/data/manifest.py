@@ -26,6 +26,9 @@ _COLUMNS = {
         "onset": "onset",
         "unit": "unit units",
         "sensitivity": "sensitivity",
+        "bearings": "bearings",
+        "iso": "iso isoclass isogroup",
+        "mains": "mains mainshz",
         "time_column": "timecolumn",
         "speed_channel": "speedchannel",
         "ignore": "ignore",
@@ -124,6 +127,11 @@ def rows(path: str | os.PathLike[str]) -> list[Row]:
         elif any(orders):
             absent = [name for name, order in zip(ORDER_COLUMNS, orders, strict=True) if not order]
             fault = f"line {line} of {path} has no {' or '.join(absent)}; give all four orders, or none"
+        # A column of bearings holds designations, unless it names the user's own table of them.
+        if (listed := cells.pop("bearings", "")).lower().endswith(_TYPED):
+            cells["bearings"] = _resolve(Path(path).expanduser().parent, listed)
+        elif listed:
+            cells.setdefault("bearing", listed)
         # Numbers say more exactly what the bearing is than its designation, which may not be in the catalogue.
         for way in [way for way in ("orders", "geometry", "bearing") if way in cells][1:]:
             del cells[way]

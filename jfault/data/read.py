@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 import numpy as np
 
 from jfault.data import channels, facts, speed, units
-from jfault.data.bearings import Orders
+from jfault.data.bearings import Bearing, Orders, with_spin_order
 from jfault.data.calibration import calibrated
 from jfault.data.channels import Given
 from jfault.data.readers import open_file
@@ -49,8 +49,9 @@ def read(
     source: Readable,
     *,
     rate: float | str | None = None,
-    rpm: float | str | None = None,
-    bearing: str | int | None = None,
+    rpm: float | str | tuple[float, float] | None = None,
+    bearing: str | int | Sequence[str | int] | None = None,
+    bearings: str | os.PathLike[str] | None = None,
     geometry: str | Sequence[float] | None = None,
     orders: str | Sequence[float] | Orders | None = None,
     channel: str | int | None = None,
@@ -58,6 +59,8 @@ def read(
     onset: int | str | None = None,
     unit: str | None = None,
     sensitivity: str | None = None,
+    iso: str | None = None,
+    mains: float | str | None = None,
     time_column: str | int | None = None,
     speed_channel: str | int | None = None,
     ignore: str | Sequence[str] | None = None,
@@ -68,7 +71,9 @@ def read(
         source: a text, workbook, MAT, NPY, NPZ, WAV, Parquet, TDMS, UFF or HDF5 file; a DataFrame; or a Recording.
         rate: samples per second, or text such as ``"25.6 kHz"``. It must agree with the file's own, if there is one.
         rpm: the shaft speed, which overrides the file's own. One below 100 needs its unit: ``"30 rpm"``, ``"30 Hz"``.
-        bearing: a designation, such as ``"6205"``.
+            It may be a range, such as ``"900-1500"``.
+        bearing: a designation, such as ``"6205"``, or several.
+        bearings: the path of a table of your own bearings, in which designations are looked up first.
         geometry: the number of rolling elements, their diameter, the pitch diameter and the contact angle in degrees.
         orders: BPFO, BPFI, BSF and FTF, as multiples of the shaft speed.
         channel: a name, a word of one (``"DE"`` finds ``X105_DE_time``) or a position from 0. By default a machine's
@@ -77,6 +82,8 @@ def read(
         onset: the first faulty row, from 0.
         unit: of the vibration channels that state none: ``"g"``, ``"m/s2"``, ``"mm/s"`` or ``"in/s"``.
         sensitivity: of the sensor, such as ``"100mV/g"``, for channels in volts or counts. They are converted.
+        iso: the machine's group and support in ISO 20816-3, from ``"1-flexible"``, the default, to ``"2-rigid"``.
+        mains: the frequency of the mains. By default lines of both 50 and 60 Hz are put down to it.
         time_column: the column of times, or ``"none"``, where the reader takes the wrong one.
         speed_channel: the column of speed or of a tachometer's pulses, or ``"none"``.
         ignore: columns to leave out, as a list or with commas between them.
@@ -86,11 +93,13 @@ def read(
     """
     with blaming(name_of(source)):
         hertz = None if rate is None else facts.quantity("rate (--rate)", rate, facts.HERTZ)
-        turning = None if rpm is None else facts.quantity("speed (--rpm)", rpm, facts.RPM)
-        known = facts.fault_orders(bearing, geometry, orders)
+        span = facts.speed_range(rpm)
+        stated = f"{sum(span) / 2}rpm" if span else rpm
+        turning = None if rpm is None else facts.quantity("speed (--rpm)", stated, facts.RPM)
+        known = facts.bearings_of(bearing, geometry, orders, bearings)
         ignored = [ignore] if isinstance(ignore, str | int) else ignore or ()
         ignored = [part.strip() for names in ignored for part in re.split(r"[,;]", str(names)) if part.strip()]
-        shaft = any(fact is not None for fact in (rpm, known, unit, sensitivity, speed_channel))
+        shaft = any(fact is not None for fact in (rpm, known or None, unit, sensitivity, speed_channel))
         given = Given(None if channel == "" else channel, time_column, speed_channel, ignored, hertz, turning, shaft)
         recording = _narrowed(source, given) if isinstance(source, Recording) else _opened(source, given)
         if hertz and recording.rate and not math.isclose(hertz, recording.rate, rel_tol=RATE_TOLERANCE):
@@ -101,9 +110,11 @@ def read(
         first_faulty = recording.onset if onset is None else facts.row_number(onset)
         if onset is not None and (first_faulty or 0) >= len(recording):
             raise InputError(f"the onset is row {first_faulty}, but there are only {len(recording)} rows")
-        return calibrated(_with_speed(recording, rpm), unit, sensitivity).replace(
+        recording = _with_speed(recording, stated, span)
+        return calibrated(_with_bearings(recording, known), unit, sensitivity).replace(
             rate=hertz or recording.rate,
-            orders=known or recording.orders,
+            iso=recording.iso if iso is None else facts.iso_class(iso),
+            mains=recording.mains if mains is None else facts.quantity("mains (--mains)", mains, facts.HERTZ),
             label=facts.class_label(recording.label if label is None else label),
             onset=first_faulty,
         )
@@ -147,15 +158,26 @@ def _narrowed(recording: Recording, given: Given) -> Recording:
     )
 
 
-def _with_speed(recording: Recording, given: float | str | None) -> Recording:
+def _with_speed(recording: Recording, given: object, span: tuple[float, float] | None) -> Recording:
     """With the speed given, or else the file's own: that of its speed channel while it runs, or the one it states."""
     turns, own = recording.speed, recording.rpm
     measured = float(np.median(turns[turns > 0])) if turns is not None and (turns > 0).any() else None
     own = own or measured
-    rpm, notes = own if given is None else facts.speed(given, own), recording.notes
+    if span and not (own and span[0] <= own <= span[1]):
+        return recording.replace(rpm=sum(span) / 2, rpm_range=span)
+    rpm, notes = own if given is None or span else facts.speed(given, own), recording.notes
     if rpm and own and not math.isclose(rpm, own, rel_tol=SPEED_TOLERANCE):
         notes += (f"used the speed given, {rpm:g} rpm, though the file states {own:g} rpm",)
     # The channel may be that of another shaft, such as the motor's ahead of a gearbox.
     if turns is not None and rpm and measured and abs(measured / rpm - 1) > speed.AGREEMENT:
         turns = turns * np.float32(rpm / measured)
     return recording.replace(rpm=rpm, speed=turns, notes=notes)
+
+
+def _with_bearings(recording: Recording, given: tuple[Bearing, ...]) -> Recording:
+    if not given:
+        return recording
+    if not given[0].name and (orders := with_spin_order(given[0].variants[0])) != given[0].variants[0]:
+        note = f"the BSF given, {2 * orders.bsf:g}, is twice the spin order that the races imply, so it was halved"
+        return recording.replace(orders=orders, notes=(*recording.notes, note))
+    return recording.replace(orders=given[0].variants[0], bearings=given)

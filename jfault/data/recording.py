@@ -7,13 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jfault.data.bearings import Orders
+from jfault.data.bearings import Bearing, Orders
 from jfault.data.units import spelled
 from jfault.errors import InputError, listed
 
 NORMAL = "normal"
 UNKNOWN = "unknown"
 SLOWEST_VIBRATION_RATE = 100.0
+# The velocities in mm/s at which zones B, C and D of ISO 20816-3 begin, by the machine's group and support.
+ISO_LIMITS = {
+    "1-rigid": (2.3, 4.5, 7.1),
+    "1-flexible": (3.5, 7.1, 11.0),
+    "2-rigid": (1.4, 2.8, 4.5),
+    "2-flexible": (2.3, 4.5, 7.1),
+}
 TIME, SPEED, VIBRATION, MEASUREMENT, LABEL = "time", "speed", "vibration", "measurement", "label"
 _FACTS = {
     "rate": ("sampling rate", "--rate"),
@@ -49,6 +56,10 @@ class Recording:
         units: of each channel, or None where it is not known.
         times: of each row, if the file has them: ``datetime64``, ``timedelta64``, or numbers in an unknown unit.
         speed: the shaft's, in rpm at each row, from a speed channel or a tachometer.
+        bearings: all that are to be looked for. ``orders`` is the likeliest of the first.
+        rpm_range: the lowest and the highest speed, if ``rpm`` is only the middle of a range.
+        iso: the machine's group and support in ISO 20816-3, such as ``"2-rigid"``.
+        mains: the frequency of the mains in Hz, if it is known.
         format, columns: the kind of file, and what the reader made of each of its columns.
     """
 
@@ -66,6 +77,10 @@ class Recording:
     speed: np.ndarray | None = None
     format: str = "array"
     columns: tuple[Column, ...] = ()
+    bearings: tuple[Bearing, ...] = ()
+    rpm_range: tuple[float, float] | None = None
+    iso: str | None = None
+    mains: float | None = None
 
     def __post_init__(self) -> None:
         samples = np.asarray(self.samples)
@@ -90,6 +105,8 @@ class Recording:
                 raise InputError(f"{self.name}: {fact} must have one value for each of the {len(samples)} rows")
         object.__setattr__(self, "units", tuple(spelled(unit or "") for unit in units))
         object.__setattr__(self, "samples", samples)
+        if self.orders and not self.bearings:
+            object.__setattr__(self, "bearings", (Bearing("", (self.orders,)),))
         object.__setattr__(self, "channels", channels)
 
     def __len__(self) -> int:
@@ -102,11 +119,13 @@ class Recording:
         return len(self.channels) > 1 and self.rpm is None and self.orders is None and slow
 
     def replace(self, **changes: Any) -> Recording:
-        """A copy with some fields changed. Times, speed and units go if they no longer fit the samples."""
+        """A copy with some fields changed. Whatever no longer fits them, such as the times of other rows, goes."""
         rows, *width = np.shape(changes.get("samples", self.samples))
         stale: dict[str, Any] = {} if rows == len(self) else {"times": None, "speed": None}
         if (width or [1]) != [len(self.units)]:
             stale["units"] = ()
+        stale |= {"bearings": ()} if changes.get("orders", self.orders) != self.orders else {}
+        stale |= {"rpm_range": None} if changes.get("rpm", self.rpm) != self.rpm else {}
         return replace(self, **stale | changes)
 
     def pick(self, *names: str) -> Recording:

@@ -56,9 +56,11 @@ def check(rate: Any = None, rpm: Any = None, **facts: Any) -> None:
     """Raise an InputError for a fact that could be right for no file."""
     if rate is not None:
         parse.quantity("rate (--rate)", rate, parse.HERTZ)
-    if rpm is not None:
+    if facts.get("iso") is not None:
+        parse.iso_class(facts["iso"])
+    if rpm is not None and not parse.speed_range(rpm):
         parse.quantity("speed (--rpm)", rpm, parse.RPM)
-    parse.fault_orders(*(facts.get(way) for way in _BEARING))
+    parse.bearings_of(*(facts.get(way) for way in (*_BEARING, "bearings")))
     for fact, parsed in (("unit", units.of_vibration), ("sensitivity", units.sensitivity)):
         if facts.get(fact) is not None:
             parsed(facts[fact])
@@ -104,7 +106,9 @@ def _finish(found: list[Entry], given: Facts) -> list[Entry]:
     for entry, label in zip(found, labels, strict=True):
         own = {"label", *entry.facts}
         if isinstance(entry.source, Recording):
-            own |= {fact for fact in ("rate", "rpm", "orders", "onset") if getattr(entry.source, fact) is not None}
+            own |= {
+                fact for fact in ("rate", "rpm", "orders", "onset", "iso") if getattr(entry.source, fact) is not None
+            }
         if own.intersection(_BEARING):
             own.update(_BEARING)
         rest = {name: value for name, value in options.items() if name not in own}

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jfault.data.bearings import lookup
+from jfault.data.designations import lookup
 from jfault.data.recording import NORMAL, Recording
 from jfault.datasets import simulated, simulated_plant
 from jfault.errors import StorageError

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from jfault.data.bearings import lookup
+from jfault.data.designations import lookup
 from jfault.data.read import read
 from jfault.data.recording import NORMAL, Recording
 from jfault.datasets.download import data_folder

@@ -1,7 +1,7 @@
 """Envelope spectra of a vibration signal, on an axis of shaft orders and in units of their own noise floor."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -64,7 +64,8 @@ class Envelopes:
         peakiness: segments x bands x 2: how far the envelope's spread and its tail exceed those of Gaussian noise,
             as logarithms of their ratios, weighted so that a clear fault has about 2.
         kurtosis: segments x 4: that of the signal itself, in each quarter of a segment.
-        power: segments x bins: the power spectrum of the signal itself, one bin for each ``1 / turns`` of an order.
+        spectrum: segments x bins: that of the signal itself, with one bin for each ``1 / turns`` of an order.
+        scales: segments: the factor from that spectrum to amplitudes in the signal's own unit.
         profile: segments x PROFILE: the mean log power of stretches of that spectrum, about their own mean.
         bands: bands x 2, in Hz.
         turns: turns of the shaft, at its stated speed, in a segment.
@@ -75,7 +76,8 @@ class Envelopes:
     floors: np.ndarray
     peakiness: np.ndarray
     kurtosis: np.ndarray
-    power: np.ndarray
+    spectrum: np.ndarray
+    scales: np.ndarray
     profile: np.ndarray
     bands: np.ndarray
     turns: float
@@ -113,7 +115,7 @@ def local_median(power: np.ndarray, width: int, stride: int = 1) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def _taper(length: int, share: float) -> np.ndarray:
+def taper(length: int, share: float) -> np.ndarray:
     """A Tukey window whose two slopes together take that share of it."""
     edge = np.minimum(np.arange(length) + 0.5, length - np.arange(length) - 0.5) / (share * length / 2)
     return (np.sin(np.pi / 2 * np.minimum(edge, 1)) ** 2).astype(np.float32)
@@ -122,12 +124,6 @@ def _taper(length: int, share: float) -> np.ndarray:
 def envelope(spectrum: np.ndarray, length: int) -> np.ndarray:
     """The envelope of the band whose lines lie along the last axis, at that many points in time."""
     return np.abs(fft.ifft(spectrum, length))
-
-
-def mean_spectrum(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    """The mean power of some blocks of `Envelopes.spectra`, in dB over the noise floor."""
-    sums, counts = zip(*((squared(block).sum(0), len(block)) for block in blocks), strict=True)
-    return decibels(np.sum(sums, axis=0) / sum(counts))
 
 
 def segments(recording: Recording, settings: Demodulation) -> tuple[np.ndarray, int]:
@@ -145,31 +141,32 @@ def segments(recording: Recording, settings: Demodulation) -> tuple[np.ndarray, 
     return np.linspace(0, len(recording) - length, count).astype(np.int64), length
 
 
-def envelopes(recording: Recording, settings: Demodulation, bands: np.ndarray | None = None) -> Iterator[Envelopes]:
-    """The recording's segments, a block at a time. ``bands``, with rows of two frequencies in Hz, replaces BANDS."""
-    rate, hertz, orders = recording.need("rate"), recording.need("rpm") / 60, recording.need("orders")
+def envelopes(recording: Recording, settings: Demodulation, order: float | None = None) -> Iterator[Envelopes]:
+    """The recording's segments, a block at a time, for fault lines up to that ``order``; by default its bearing's."""
+    rate, hertz = recording.need("rate"), recording.need("rpm") / 60
+    order = order or max(recording.need("orders").bpfi, 2 * recording.need("orders").bsf)
     signal = recording.signal()
     starts, length = segments(recording, settings)
     top = min(rate / 2, HIGHEST_HZ, settings.highest or math.inf)
-    reach = max((1 + settings.search) * HARMONICS * max(orders.bpfi, 2 * orders.bsf) + 3, 24)
-    if top < 4 * hertz * max(orders.bpfi, 2 * orders.bsf):
+    reach = max((1 + settings.search) * HARMONICS * order + 3, 24)
+    if top < 4 * hertz * order:
         raise InputError(
             f"{recording.name}: its rate, {rate:g} Hz, is too low to show bearing impacts at {60 * hertz:g} rpm"
         )
-    windows, edges = sliding_window_view(signal, length), BANDS * top if bands is None else np.minimum(bands, top)
+    windows, edges = sliding_window_view(signal, length), BANDS * top
     for block in np.array_split(starts, min(math.ceil(len(starts) * length / BLOCK_SAMPLES), len(starts))):
         x = windows[block]
         x = x - x.mean(axis=1, keepdims=True, dtype=np.result_type(x, np.float32))
-        x = (x / np.maximum(np.abs(x).max(axis=1, keepdims=True), np.finfo(x.dtype).tiny)).astype(np.float32)
         yield _demodulate(x, rate, hertz, top, edges, reach, settings)
 
 
 def _demodulate(
     x: np.ndarray, rate: float, hertz: float, top: float, bands: np.ndarray, reach: float, settings: Demodulation
 ) -> Envelopes:
-    seconds = x.shape[1] / rate
+    peaks = np.maximum(np.abs(x).max(axis=1), np.finfo(x.dtype).tiny)
+    x, seconds = (x / peaks[:, None]).astype(np.float32), x.shape[1] / rate
     turns = seconds * hertz
-    spectrum = fft.rfft(x * _taper(x.shape[1], 0.04))[:, : int(top * seconds)]
+    spectrum = fft.rfft(x * taper(x.shape[1], 0.04))[:, : int(top * seconds)]
     power = squared(spectrum)
     white = spectrum * (1 / np.sqrt(power + settings.ceiling * local_median(power, 128, 4) + 1e-20))
 
@@ -188,7 +185,7 @@ def _demodulate(
         peakiness[:, band, 1] = (middle > math.log(settings.knee + _TAIL)).mean(axis=1) / math.exp(-_TAIL)
         level -= middle.mean(axis=1, keepdims=True)
         peakiness[:, band, 0] = np.sqrt(np.vecdot(middle, middle) / middle.shape[1]) / gaussian
-        spectra[:, band] = fft.rfft(level * (_taper(length, 0.25) / length), POINTS * length)[:, : POINTS * bins]
+        spectra[:, band] = fft.rfft(level * (taper(length, 0.25) / length), POINTS * length)[:, : POINTS * bins]
     floor = local_median(squared(spectra), POINTS * settings.floor_bins, POINTS)
     spectra *= 1 / np.sqrt(floor)
     floors = np.sqrt(floor[:, :, int(4 * POINTS * turns)])
@@ -198,4 +195,6 @@ def _demodulate(
     peakiness = np.log(np.maximum(peakiness, 0.5)) * np.array([8, 1.5], np.float32)
     energy = np.square(x[:, : x.shape[1] // 4 * 4]).reshape(len(x), 4, -1)
     kurtosis = np.square(energy).mean(-1) / np.maximum(np.square(energy.mean(-1)), 1e-30)
-    return Envelopes(spectra, floors, peakiness, kurtosis, power, profile, bands, turns, hertz)
+    return Envelopes(
+        spectra, floors, peakiness, kurtosis, spectrum, 2 * peaks / x.shape[1], profile, bands, turns, hertz
+    )

@@ -85,7 +85,7 @@ def _search(reader: _Reader, order: float, search: float) -> tuple[np.ndarray, n
 
 def _shaft_scores(envelopes: Envelopes, reader: _Reader, speeds: np.ndarray) -> np.ndarray:
     """2 x segments x speeds: how well each speed accounts for tones in the signal, and for lines in its envelope."""
-    power = envelopes.power[:, : int(14 * envelopes.turns)]
+    power = squared(envelopes.spectrum[:, : int(14 * envelopes.turns)])
     tones = np.log1p(power / local_median(power, 32))
     at = np.minimum(speeds[:, None] * np.arange(1, 13) * envelopes.turns, tones.shape[1] - 2)
     below, share = at.astype(np.intp), (at % 1).astype(np.float32)

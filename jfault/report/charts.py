@@ -50,16 +50,12 @@ class Chart:
     columns: int
 
     @classmethod
-    def of(cls, values: np.ndarray, x: Axis, y: Axis, peaks: bool = False) -> Chart:
-        """More values than columns are drawn by each column's extremes, so that no impact or line is lost.
-
-        With ``peaks`` only the highest of each column is kept, as suits a spectrum.
-        """
+    def of(cls, values: np.ndarray, x: Axis, y: Axis) -> Chart:
+        """More values than columns are drawn by each column's extremes, so that no impact is lost."""
         points = values[:, None]
         if len(values) > COLUMNS:
             starts = np.linspace(0, len(values), COLUMNS, endpoint=False).astype(np.int64)
-            extremes = (np.maximum,) if peaks else (np.maximum, np.minimum)
-            points = np.stack([extreme.reduceat(values, starts) for extreme in extremes], axis=1)
+            points = np.stack([extreme.reduceat(values, starts) for extreme in (np.maximum, np.minimum)], axis=1)
             points[1::2] = points[1::2, ::-1]
         depth = np.clip((y.high - points.astype(np.float64)) / (y.high - y.low), 0, 1)
         levels = np.rint(LEVELS * depth).astype(int).ravel()

@@ -15,6 +15,7 @@ from typing import IO, TYPE_CHECKING, Any, cast
 import jfault
 from jfault.data.recording import NORMAL, UNKNOWN, Recording
 from jfault.diagnosis import Diagnosis, Failure
+from jfault.errors import visible
 from jfault.report import destination
 
 if TYPE_CHECKING:
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
     from jfault.model import Model
 
 SIGNATURE = re.compile(rb'<!doctype html>\s*<html lang="en" data-generator="jfault">')
-STATUSES = ("fault", UNKNOWN, "failed", NORMAL)
+# In the order of the page, each with the words on its button.
+STATUSES = {"danger": "danger", "alert": "alert", "watch": "watch", "bad-data": "bad data", "failed": "not diagnosed"}
+STATUSES |= {"stopped": "stopped", "ok": "ok"}
 
 
 def status(verdict: str) -> str:
@@ -30,15 +33,22 @@ def status(verdict: str) -> str:
     return verdict if verdict in (NORMAL, UNKNOWN) else "fault"
 
 
+def _shown(value: object) -> object:
+    return visible(value) if type(value) is str else value
+
+
 @cache
 def _templates() -> Any:
     import jinja2
 
     from jfault.report.charts import LEVELS
+    from jfault.report.spectra import library
 
     loader = jinja2.PackageLoader(__package__)
-    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.globals.update(LEVELS=LEVELS, status=status)
+    templates = jinja2.Environment(
+        loader=loader, autoescape=True, finalize=_shown, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.globals.update(LEVELS=LEVELS, STATUSES=STATUSES, status=status, library=library)
     return templates
 
 
@@ -51,35 +61,33 @@ class Card:
 
     path: str
     status: str
-    verdict: str
+    kinds: str
     reason: str
-    probability: float | None = None
-    severity: tuple[float, ...] = ()
+    action: str = ""
+    severity: float = 0.0
     figures: dict[str, Any] = field(default_factory=dict)
     html: str = ""
 
 
 def card(model: Model, recording: Recording, diagnosis: Diagnosis) -> Card:
     """Draw a recording, after which it is no longer needed."""
-    evidence, probability = diagnosis.evidence, diagnosis.probabilities.get(diagnosis.verdict)
+    evidence, findings = diagnosis.evidence, diagnosis.findings
     if diagnosis.rows is not None:
         from jfault.report import process
 
         template, details = "process.html", process.details(recording, diagnosis, cast("Rows", model.front_end))
         furthest = evidence["variables"][0]
         figures = {"rows": len(recording), "onset": evidence["onset"], "variable": furthest["name"]}
-        strength = furthest["distance"]
+        severity = furthest["distance"]
     else:
         from jfault.report import vibration
 
-        template, details = "vibration.html", vibration.details(recording, diagnosis)
-        strength = max((line["height_db"] for line in evidence.get("lines", ())), default=0.0)
-        figures = details["statistics"] | {"line": strength or None}
-    doubt = 1 - diagnosis.probabilities.get(NORMAL, 0)
-    severity = (doubt,) if diagnosis.verdict == NORMAL else (strength, doubt)
+        template, details, figures = "vibration.html", vibration.details(recording, diagnosis), diagnosis.measured
+        severity = findings[0]["severity"] if findings else figures.get("velocity_mm_s") or 0.0
     html = _templates().get_template(template).render(details, recording=recording, diagnosis=diagnosis)
-    verdict = diagnosis.verdict
-    return Card(diagnosis.path, status(verdict), verdict, evidence["reason"], probability, severity, figures, html)
+    kinds = ", ".join(dict.fromkeys(finding["kind"] for finding in findings))
+    reason, action = (findings[0]["reason"], findings[0]["action"]) if findings else (evidence["reason"], "")
+    return Card(diagnosis.path, diagnosis.status, kinds, reason, action, severity, figures, html)
 
 
 class Page:
@@ -92,7 +100,7 @@ class Page:
     def add(self, item: Card | Failure) -> None:
         """One more file."""
         if isinstance(item, Failure):
-            item = Card(item.path, "failed", "failed", item.error)
+            item = Card(item.path, "failed", "", item.error)
         start = self._spool.tell()
         self._cards.append((replace(item, html=""), start, self._spool.write(item.html.encode(errors="replace"))))
 
@@ -103,7 +111,7 @@ class Page:
 
     def render(self, model: Model, model_name: str) -> Iterator[str]:
         """The page in pieces, worst file first."""
-        self._cards.sort(key=lambda c: (STATUSES.index(c[0].status), [-value for value in c[0].severity]))
+        self._cards.sort(key=lambda c: (list(STATUSES).index(c[0].status), -c[0].severity))
         cards = [card for card, _, _ in self._cards]
         about = {"model": model, "model_name": model_name, "version": jfault.__version__}
         counts, date = Counter(card.status for card in cards), time.strftime("%Y-%m-%d at %H:%M")

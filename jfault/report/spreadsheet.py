@@ -14,9 +14,11 @@ if TYPE_CHECKING:
 
 # The byte-order mark makes Excel read the file as UTF-8.
 ENCODING = "utf-8-sig"
-COLUMNS = ("path", "verdict", "probability", "channel", "onset", "reason", "notes", "error")
+COLUMNS: tuple[str, ...] = ("path", "verdict", "probability", "channel", "onset", "reason", "notes", "error")
+COLUMNS += ("status", "findings", "action", "rpm", "velocity_mm_s")
+_HEADER = f"path,verdict(,({'|'.join(COLUMNS)}))+"
 # A sheet to which someone has added a column is theirs, and no longer matches.
-SIGNATURE = re.compile(rb"(\xef\xbb\xbf)?" + ",".join(COLUMNS).encode() + rb'(,p_[^,\r\n]*|,"p_([^"]|"")*")+\r?\n')
+SIGNATURE = re.compile(rb"(\xef\xbb\xbf)?" + _HEADER.encode() + rb'(,p_[^,\r\n]*|,"p_([^"]|"")*")+\r?\n')
 
 
 def as_text(cell: str) -> str:
@@ -37,6 +39,9 @@ class Spreadsheet:
         evidence, probabilities = fields.get("evidence", {}), fields.get("probabilities", {})
         cells = {name: (evidence | fields).get(name) for name in COLUMNS}
         cells["notes"] = "; ".join(evidence.get("notes", ()))
+        findings = fields.get("findings", ())
+        cells["findings"] = "; ".join(f"{finding['kind']} ({finding['status']})" for finding in findings)
+        cells["action"] = findings[0]["action"] if findings else None
         cells |= {f"p_{name}": round(value, 6) for name, value in probabilities.items()}
         cells["probability"] = cells.get(f"p_{cells['verdict']}")
         self._writer.writerow({name: as_text(cell) if isinstance(cell, str) else cell for name, cell in cells.items()})

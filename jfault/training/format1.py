@@ -49,7 +49,7 @@ def _node(tag: str, **fields: PyTree) -> PyTree:
 def _model(method: str, front_end: PyTree, state: PyTree, classes: PyTree, info: PyTree) -> PyTree:
     """Format 1 chose the judge by the front end, and kept its settings in ``info``."""
     info, name = dict(info["dict"]), method
-    judge = _node("row-judge" if "columns" in front_end["fields"] else "window-judge")
+    judge = _node("row-judge" if "columns" in front_end["fields"] else "vibration-window-judge")
     if front_end["tag"] == "jfault.orders":
         settings = {key: info.pop(key) for key in ("needs_evidence", "healthy", "parts") if key in info}
         judge = _node("bearing-judge", **{"needs_evidence": method == "pretrained"} | settings)

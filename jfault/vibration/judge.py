@@ -1,220 +1,188 @@
-"""From the segments of a vibration recording to one verdict on its bearing, for any model on ``orders``."""
+"""From a vibration recording to findings that a maintenance crew can act on."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, ClassVar, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
-from jfault.data.bearings import Orders
-from jfault.data.recording import NORMAL, UNKNOWN, Recording
-from jfault.diagnosis import Diagnosis
-from jfault.frontends.envelopes import HIGHEST_HZ, LOWEST_RATE
-from jfault.frontends.families import FAULTS, fault_orders
-from jfault.frontends.orders import OrderSpectra, Survey, shared_highest
+from jfault.data.recording import UNKNOWN, Recording
+from jfault.diagnosis import ALARMS, BAD_DATA, STATUSES, WATCH, Diagnosis, Finding, worst_first
+from jfault.errors import InputError
+from jfault.frontends.envelopes import HIGHEST_HZ
+from jfault.frontends.orders import OrderSpectra, shared_highest
 from jfault.judges import Judge
 from jfault.registry import register
-from jfault.vibration.baseline import BaselineRules, surveyed
-from jfault.vibration.lines import Family, LineRules
+from jfault.vibration import baseline as healthy_ones, checks
+from jfault.vibration.baseline import BaselineRules
+from jfault.vibration.defects import DefectRules, merged
+from jfault.vibration.examination import Examination, examine, stretches
+from jfault.vibration.impacts import MAINS, SHAFT, UNEXPLAINED
+from jfault.vibration.learnt import Classes
+from jfault.vibration.levels import LevelRules, worst_velocity
 
 if TYPE_CHECKING:
     from jfault.model import Model
 
-PARTS = {"inner": "the inner race", "outer": "the outer race", "ball": "a rolling element"}
-NO_DEFECT = "no bearing defect was found (other faults, such as unbalance or worn gears, are not looked for)"
-
-# A verdict, its reason, and the lines to show.
-_Finding = tuple[str, str, Family | None]
+_NAMELESS = (UNEXPLAINED, "level")
 
 
-def clipped_share(signal: np.ndarray, least: float) -> float:
-    """The share of the samples that sit at the signal's two extremes, if that is over ``least``; otherwise 0."""
-    low, high = signal.min(), signal.max()
-    count = np.count_nonzero(signal == low) + np.count_nonzero(signal == high)
-    return count / len(signal) if count > max(least * len(signal), 10) else 0.0
+class Assessment(NamedTuple):
+    """The findings on one stretch, with ``facts`` for the evidence."""
 
-
-@dataclass
-class _Case:
-    """One recording under judgement. ``facts`` and ``notes`` grow into its evidence.
-
-    Attributes:
-        part: which of FAULTS the lines of the likeliest class belong to.
-        explained: the model's own account of that class. It may say that the signal is ``familiar`` from labelled
-            recordings of this machine, which lifts every doubt, or that the class need not show lines.
-    """
-
-    judge: BearingJudge
-    model: Model
-    survey: Survey
-    orders: Orders
-    facts: dict[str, float]
-    baseline: Sequence[Survey] = ()
-    notes: list[str] = field(default_factory=list)
-    part: str = ""
-    explained: dict[str, object] = field(default_factory=dict)
-
-    @property
-    def gated(self) -> bool:
-        """Whether the rules on evidence apply."""
-        return self.judge.needs_evidence and not self.explained.get("familiar")
-
-    @property
-    def needs_lines(self) -> bool:
-        return self.gated and bool(self.explained.get("needs_lines", True))
-
-    def in_baseline(self, family: Family) -> bool:
-        return self.judge.baseline.owns(self.survey, family, self.baseline, self.judge.rules.line)
-
-    def likeliest(self, probabilities: np.ndarray) -> tuple[str, Family | None]:
-        """The most probable class and its lines. A fault whose lines have another cause gives its share to normal."""
-        classes, rules, healthy = self.model.classes, self.judge.rules, self.judge.healthy
-        while True:
-            number = int(probabilities.argmax())
-            name = classes[number]
-            parts = self.judge.parts.get(name, [name])
-            found = {part: rules.fault_family(self.survey, part, self.orders) for part in parts if part in FAULTS}
-            self.part = max(found, key=lambda part: (found[part].convincing, found[part].harmonics.mean()), default="")
-            self.explained = self.model.state.explain(self.survey.x, number)
-            family = found.get(self.part)
-            if family is None or name == healthy or healthy not in classes or not self.discounts(family):
-                return name, family
-            probabilities[classes.index(healthy)] += probabilities[number]
-            probabilities[number] = 0
-
-    def discounts(self, family: Family) -> bool:
-        """Whether a sound machine would show these lines too."""
-        if self.in_baseline(family):
-            self.notes.append(f"lines at order {family.order:.2f} are as strong in the baseline, so do not count")
-            return True
-        if self.part == "ball":
-            return self.gated and self.judge.rules.is_mains(self.survey, family)
-        faint = self.needs_lines and not self.baseline and self.judge.rules.is_faint(self.survey, family)
-        if faint:
-            self.notes.append(f"faint lines at order {family.order:.2f} fit {self.part}; sound bearings have them too")
-        return faint
-
-    def named(self, name: str, family: Family | None) -> _Finding:
-        """The class stands."""
-        if family and family.convincing:
-            return name, f"impacts on {PARTS[self.part]} at order {family.order:.2f}: {family.describe()}", family
-        if name != self.judge.healthy:
-            return name, f"the signal is most like the examples of {name}", family
-        if self.facts.get("baseline_distance", 0) > 1:
-            return UNKNOWN, "the signal is far from the healthy baseline, but matches no fault of this bearing", None
-        return name, NO_DEFECT, None
-
-    def doubt(self, name: str, family: Family | None) -> _Finding | None:
-        """Why an analyst would not accept that class, if there is a reason."""
-        survey, other = self.survey, self.judge.rules.strongest_family(self.survey)
-        where = f"order {other.order:.2f} ({other.order * survey.hertz:.1f} Hz)"
-        mains, own = self.judge.rules.is_mains(survey, other), self.in_baseline(other)
-        if family and family.convincing and (mains or own or not self.judge.rules.is_offshoot(survey, family, other)):
-            if self.judge.rules.is_mains(survey, family):
-                reason = f"lines that fit {name} lie on a multiple of the mains frequency; record at another speed"
-                return UNKNOWN, reason, family
-            return None
-        if mains:
-            self.notes.append(f"lines at {where} were put down to the mains")
-        elif other.convincing and not own:
-            self.facts["unexplained_order"] = round(other.order, 3)
-            advice = "check the bearing and the speed, or look for another source"
-            return UNKNOWN, f"a clear family of lines at {where} matches no fault of this bearing; {advice}", other
-        elif other.harmonics.mean() >= self.judge.rules.unexplained_if_impulsive and not own:
-            self.notes.append(f"lines at {where} match no fault of this bearing; check that it is the right one")
-        if family and self.needs_lines:
-            return UNKNOWN, f"the signal is most like {name}, but its lines are too few or too brief to name it", family
-        if name == self.judge.healthy and self.judge.rules.is_impulsive(survey) and not mains and not self.baseline:
-            typical = f"typical kurtosis {survey.kurtosis:.1f}"
-            return UNKNOWN, f"the signal is impulsive ({typical}), but matches no fault of this bearing", None
-        return None
+    found: Examination
+    findings: list[Finding]
+    facts: dict[str, Any]
 
 
 @register("jfault.bearing-judge")
 @dataclass(frozen=True)
-class BearingJudge(Judge):
-    """The verdict on a bearing, for any model on the ``orders`` front end.
-
-    Attributes:
-        needs_evidence: whether the classes come from physics or from other machines, and not from labels of this one.
-            A fault is then named only if its lines pass the ``rules``, in a recording of ``lowest_rate`` or more.
-        healthy: the class that means no defect.
-        parts: for each class, which of FAULTS it shows the lines of. One that is not listed goes by its own name.
-        clipped: the share of samples at the signal's extremes from which clipping is stated.
-    """
+class BearingJudge(Classes, Judge):
+    """The judge of a machine, for any model on the ``orders`` front end: signal, speed, level, rotor and bearings."""
 
     between_machines: ClassVar[bool] = True
 
-    needs_evidence: bool = False
-    healthy: str = NORMAL
-    parts: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    lowest_rate: float = LOWEST_RATE
-    clipped: float = 0.002
-    rules: LineRules = field(default_factory=LineRules)
+    defects: DefectRules = field(default_factory=DefectRules)
+    levels: LevelRules = field(default_factory=LevelRules)
     baseline: BaselineRules = field(default_factory=BaselineRules)
 
     def __call__(self, model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
-        """The gravest verdict of any channel. Classes learnt from one sensor are sought in the first alone."""
-        recording.need("orders", "rate", "rpm")
+        recording.need("rate", "rpm", *["orders"] * self.has_learnt)
         recording.need_vibration()
-        found = []
-        for name in recording.channels if self.needs_evidence else recording.channels[:1]:
-            healthy = [r.pick(name) if name in r.channels else r for r in baseline]
-            found.append(self._of_channel(model, recording.pick(name), healthy))
-            found[-1].evidence["channel"] = name
-        return max(
-            found,
-            key=lambda d: (
-                d.verdict not in (self.healthy, UNKNOWN),
-                d.verdict != self.healthy,
-                -d.probabilities.get(self.healthy, 0),
-            ),
-        )
-
-    def _of_channel(self, model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
-        """Pool the probabilities over the segments, and hold the answer against the lines that can be seen."""
-        orders, rate = recording.need("orders", "rate", "rpm"), recording.need("rate")
-        front_end = cast(OrderSpectra, model.front_end)
-        survey, highest = front_end.survey(recording), front_end.highest
-        probabilities, novelty = model.predict(survey.x)
-        facts = {"segments": len(survey.x), "kurtosis": survey.kurtosis, "novelty": float(np.median(novelty))}
-        case = _Case(self, model, survey, orders, facts)
-        if clipped := clipped_share(recording.samples[:, 0], self.clipped):
-            facts["clipped"] = clipped
-            case.notes.append(f"clipping: {clipped:.1%} of the samples are clipped, which can hide or mimic impacts")
+        settings = cast(OrderSpectra, model.front_end)
         if baseline:
-            shared = replace(front_end, highest=min(shared_highest([recording, *baseline]), highest or HIGHEST_HZ))
-            case.baseline = [surveyed(healthy, recording, shared) for healthy in baseline]
-            alike = survey if shared.highest == survey.bands.max() else shared.survey(recording)
-            facts["baseline_distance"] = self.baseline.distance(alike, case.baseline)
+            settings = replace(
+                settings, highest=min(shared_highest([recording, *baseline]), settings.highest or HIGHEST_HZ)
+            )
+        look = partial(examine, settings=settings, slip=self.defects.slip, compared=bool(baseline))
+        healthy = [
+            healthy_ones.examined(r, recording, lambda r: look(r.cut(*stretches(r, [])[0])), settings) for r in baseline
+        ]
+        notes: list[str] = []
+        pool, assessed = self.pool(model, recording), []
+        for start, stop in stretches(recording, notes):
+            found, findings, facts = self.assess(look(recording.cut(start, stop)), healthy)
+            pool.add(found, findings[0]["channel"] if findings else None)
+            # Only the levels are kept of the channels, so that a long recording needs no more memory than a short one.
+            levels = {name: channel.levels for name, channel in found.channels.items()}
+            measured = {"rpm": found.rpm or recording.rpm, "velocity_mm_s": worst_velocity(levels), "levels": levels}
+            assessed.append((findings, facts | {"rows": [start, stop]}, measured, found.notes))
+        # The middle stretch speaks for all, so that length cannot turn a rare sign into an alarm.
+        assessed.sort(key=lambda one: [(STATUSES.index(f["status"]), f["severity"]) for f in one[0][:1]])
+        findings, facts, measured, own_notes = assessed[(len(assessed) - 1) // 2]
+        if worse := sum(_rank(other[0]) > max(_rank(findings), STATUSES.index(WATCH)) for other in assessed):
+            notes.append(
+                f"{worse} of {len(assessed)} stretches, taken alone, are worse: {assessed[-1][0][0]['reason']}"
+            )
+        findings, verdict, probabilities, learnt = self.with_classes(model, pool, findings)
+        if verdict is None:
+            named = [f["kind"] for f in findings if f["status"] in ALARMS and f["kind"] not in _NAMELESS]
+            verdict = named[0] if named else UNKNOWN if findings else self.healthy
+        lead = next((f for f in findings if f["kind"] == verdict), findings[0] if findings else None)
+        evidence = {"reason": lead["reason"] if lead else _nothing_found(measured), "lines": []} | facts | learnt
+        evidence |= (lead.get("evidence", {}) | {"channel": lead["channel"]}) if lead else {}
+        evidence["notes"] = notes + own_notes
+        return Diagnosis(recording.name, verdict, probabilities, evidence, findings=findings, measured=measured)
 
-        pooled = probabilities.mean(0, dtype=np.float64)
-        name, family = case.likeliest(pooled)
-        needed = self.lowest_rate if case.gated else 2 * (highest or 0)
-        finding: _Finding | None = None
-        if rate < 0.999 * needed:
-            cause = "to show bearing impacts" if case.gated else "for this model"
-            finding = UNKNOWN, f"the sampling rate, {rate:g} Hz, is too low {cause}; {needed:g} Hz is the least", None
-        elif case.gated:
-            finding = case.doubt(name, family)
-        if finding is None and facts["novelty"] > 1:
-            finding = UNKNOWN, f"the signal is unlike every class; the nearest is {name}", family
-        verdict, reason, family = finding or case.named(name, family)
+    def assess(self, found: Examination, healthy: Sequence[Examination] = ()) -> Assessment:
+        """The findings on one stretch, worst first, by physics alone."""
+        facts: dict[str, Any] = {"channel": next(iter(found.channels or found.recording.channels))}
+        if not found.channels:
+            return Assessment(found, worst_first(found.faults)[:1], facts)
+        found.notes.extend(f"channel {fault['channel']} was not judged: {fault['reason']}" for fault in found.faults)
+        recording, notes = found.recording, found.notes
+        rpm = found.rpm or recording.need("rpm")
+        facts |= {"rpm_measured": found.rpm is not None, "speed_swing": round(found.swing, 4)}
+        if found.swing > 0.005:
+            notes.append(f"the speed varies by {found.swing:.1%}, which was evened out")
+        if recording.rpm_range and not found.rpm:
+            notes.append("the shaft does not show, so its speed is known only as the range given")
+        bearings: list[Finding] = []
+        levels: list[Finding] = []
+        for name, channel in found.channels.items():
+            if clipped := checks.clipped_share(channel.recording.samples[:, 0]):
+                facts["clipped"] = round(max(clipped, facts.get("clipped", 0)), 4)
+                notes.append(f"clipping: {clipped:.1%} of the samples are clipped, which can hide or mimic impacts")
+            if channel.velocity and channel.levels["velocity_mm_s"] is not None:
+                levels += self.levels.by_zone(name, channel.velocity, rpm, recording.iso)
+            bearings += self._of_bearings(found, name, healthy, facts)
+            if before := _same_channel(found, name, healthy):
+                levels += self.baseline.by_level(name, channel, before, self.levels, rpm / 60)
+        if not bearings:
+            bearings = [f for name, c in found.channels.items() for f in self.levels.by_harshness(name, c.levels, rpm)]
+        first = found.channels[facts["channel"]]
+        if first.search:
+            measured = first.search.spectra.envelopes
+            facts |= {"segments": len(measured.kurtosis), "kurtosis": round(float(np.median(measured.kurtosis)), 4)}
+            facts["band_hz"] = measured.bands[0].round().astype(int).tolist()
+        findings = worst_first([*merged(bearings), *worst_first(levels)[:1]])
+        return Assessment(found, findings or self._unseen(found, facts), facts)
 
-        votes = np.bincount(probabilities.argmax(1), minlength=len(model.classes))
-        if verdict == self.healthy and not case.notes:
-            for count, label in zip(votes, model.classes, strict=True):
-                if count and label != verdict:
-                    case.notes.append(f"{count} of {len(survey.x)} segments, taken alone, look like {label}")
-        if family and family.convincing and verdict == name:
-            facts["slip"] = family.order / float(fault_orders(orders)[FAULTS.index(case.part)]) - 1
-        evidence = {
-            "reason": reason,
-            "band_hz": [round(float(edge)) for edge in survey.bands[family.band if family else 0]],
-            "lines": family.lines if family else [],
-            **{fact: round(value, 4) for fact, value in facts.items()},
-            "notes": case.notes,
-        }
-        return Diagnosis(recording.name, verdict, model.by_class(pooled), case.explained | evidence)
+    def _of_bearings(
+        self, found: Examination, name: str, healthy: Sequence[Examination], facts: dict[str, Any]
+    ) -> list[Finding]:
+        """Those of one channel. A baseline excuses lines that the machine has always had, and exposes new ones."""
+        search = found.channels[name].search
+        before = [channel.search for channel in _same_channel(found, name, healthy) if channel.search]
+        if not search:
+            return []
+        if not before:
+            return self.defects.findings(search, name)
+        distance = self.baseline.distance(search, before)
+        facts["baseline_distance"] = round(max(distance, facts.get("baseline_distance", 0)), 4)
+        findings = []
+        for family in (family for family in search.families if family.source not in (SHAFT, MAINS)):
+            new = self.baseline.grown(search, family, before) >= self.baseline.growth
+            if finding := self.defects.of_family(search, family, name, is_new=new):
+                where = f"the lines at order {family.order / search.shaft.order:.2f}"
+                if not new and finding["severity"] >= self.baseline.clear:
+                    found.notes.append(f"the baseline is not healthy: it shows {where} as clearly, so they still count")
+                elif not new:
+                    found.notes.append(f"{where} are as strong in the baseline, so do not count")
+                    continue
+                findings.append(finding)
+        return findings or (list(filter(None, [self.defects.of_knocks(search, name)])) if distance > 1 else [])
+
+    def _unseen(self, found: Examination, facts: dict[str, Any]) -> list[Finding]:
+        """Where nothing was found: whatever keeps that from meaning ``ok``."""
+        name, best = max(found.channels.items(), key=lambda item: (item[1].search is not None, item[1].top))
+        if best.search is None or best.top < found.needed_hz:
+            rate = found.recording.need("rate")
+            cause = (
+                f"the sampling rate, {rate:g} Hz, is too low"
+                if best.top > 0.35 * rate
+                else f"nothing lies above {best.top:.0f} Hz: too little"
+            )
+            status = BAD_DATA if best.levels["velocity_mm_s"] is None else WATCH
+            action = f"Measure acceleration up to {max(found.needed_hz, 2 * best.top):.0f} Hz or more."
+            reason = f"{cause} to show a bearing's impacts at this speed"
+            return [Finding(kind="signal", status=status, channel=name, reason=reason, action=action, severity=0.0)]
+        if facts.get("baseline_distance", 0) > 1:
+            reason = "the spectrum's shape is far from the healthy baseline's, but matches no fault"
+            return [self.levels.finding("level", WATCH, name, reason, 0.1)]
+        return []
+
+
+def _same_channel(found: Examination, name: str, healthy: Sequence[Examination]) -> list[Any]:
+    """In each healthy recording, the channel of that name, or else the one in that place."""
+    place, same = found.recording.channels.index(name), []
+    for then in healthy:
+        if then.channels:
+            listed = list(then.channels.values())
+            same += [then.channels[name]] if name in then.channels else listed[place : place + 1]
+        else:
+            raise InputError(f"the baseline {then.recording.name} is of no use: {then.faults[0]['reason']}")
+    return same
+
+
+def _rank(findings: Sequence[Finding]) -> int:
+    return STATUSES.index(findings[0]["status"]) if findings else 0
+
+
+def _nothing_found(measured: dict[str, Any]) -> str:
+    if (velocity := measured["velocity_mm_s"]) is None:
+        return "no bearing defect was found; the level was not judged, since the unit is not known (give --unit)"
+    return f"no bearing defect was found, and {velocity:.1f} mm/s is an acceptable level"
