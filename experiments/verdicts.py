@@ -17,8 +17,8 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
-from itertools import product
+from functools import cache, partial
+from operator import getitem
 
 import common
 import numpy as np
@@ -45,6 +45,10 @@ FIGURES = ("false_alarms", "healthy_ok", "race_named", "ball_flagged", "ball_nam
 DESIGNATIONS = {"cwru": "6205", "cwru-fan": "6203", "uestc": "6204", "adi": "6204"}
 # In choosing limits, a false alarm costs as much as this many missed faults, and a needless watch as much as that many.
 ALARM_COST, WATCH_COST = 5.0, 2.0
+# Scores this close count as equal. Lines that fit no bearing are weaker evidence, so this recall is enough for them.
+AS_WELL, ENOUGH = 0.005, 0.85
+DEPTHS, HEIGHTS = (0.36, 0.42, 0.48, 0.55, 0.63, 0.72, 0.83), (15, 17, 19, 21, 23, 25)
+WATCHES, KURTOSES = (0.6, 0.7, 0.8, 0.9), (4, 4.8, 5.8)
 ALLOWED_FALSE_ALARMS = 0.01
 
 Figures = dict[str, float]
@@ -137,38 +141,30 @@ class Trial:
         return float(np.mean([value for value in each if value is not None] or [0]))
 
     def choose(self, among: Sequence[str]) -> DefectRules:
-        """The limits that do best on those machines. Each is scored with its neighbours, so that none lies on an edge."""
+        """The strictest limits that do about as well as any on those machines."""
 
-        def alarms(task: str) -> Callable[[DefectRules], float]:
-            return lambda r: (
-                self.mean(task, among, r, "race_named") - ALARM_COST * self.mean(task, among, r, "false_alarms")
-            )
+        def alarms(task: str, enough: float = 1.0) -> Callable[[DefectRules], float]:
+            share = partial(self.mean, task, among)
+            return lambda rules: min(share(rules, "race_named"), enough) - ALARM_COST * share(rules, "false_alarms")
 
         def watches(rules: DefectRules) -> float:
-            return self.mean("given", among, rules, "ball_flagged") + WATCH_COST * self.mean(
-                "given", among, rules, "healthy_ok"
-            )
+            share = partial(self.mean, "given", among, rules)
+            return share("ball_flagged") + WATCH_COST * share("healthy_ok")
 
-        def best(
-            make: Callable[..., DefectRules], worth: Callable[[DefectRules], float], *axes: Sequence[float]
-        ) -> DefectRules:
-            scores = np.reshape([worth(make(*values)) for values in product(*axes)], [len(axis) for axis in axes])
-            around = np.lib.stride_tricks.sliding_window_view(scores, (3, 3)).mean((2, 3)) + scores[1:-1, 1:-1]
-            return make(
-                *(axis[i + 1] for axis, i in zip(axes, np.unravel_index(around.argmax(), around.shape), strict=True))
-            )
+        race = strictest(lambda *both: DefectRules(race=Limits(*both)), alarms("given"), DEPTHS, HEIGHTS)
+        alarming = strictest(
+            lambda *both: replace(race, unexplained=Limits(*both)), alarms("no-bearing", ENOUGH), DEPTHS, HEIGHTS
+        )
+        return strictest(lambda share, k: replace(alarming, watch=share, kurtosis=k), watches, WATCHES, KURTOSES)
 
-        usual, depths, heights = (
-            DefectRules(),
-            (0.3, 0.36, 0.42, 0.48, 0.55, 0.63, 0.72, 0.83, 0.95),
-            (15, 17, 19, 21, 23, 25, 27),
-        )
-        race = best(lambda *both: replace(usual, race=Limits(*both)), alarms("given"), depths, heights).race
-        other = best(lambda *both: replace(usual, unexplained=Limits(*both)), alarms("no-bearing"), depths, heights)
-        rules = replace(other, race=race)
-        return best(
-            lambda a, b: replace(rules, watch=a, kurtosis=b), watches, (0.5, 0.6, 0.7, 0.8, 0.9), (3.2, 4, 4.8, 5.8, 7)
-        )
+
+def strictest(
+    make: Callable[..., DefectRules], worth: Callable[[DefectRules], float], *axes: Sequence[float]
+) -> DefectRules:
+    """Of the rules that are made from values on those rising axes, and are within `AS_WELL` of the best."""
+    tried = [(sum(places), make(*map(getitem, axes, places))) for places in np.ndindex(*map(len, axes))]
+    best = max(worth(rules) for _, rules in tried)
+    return max((one for one in tried if worth(one[1]) >= best - AS_WELL), key=lambda one: (one[0], worth(one[1])))[1]
 
 
 def at_equal_false_alarms(trial: Trial, rules: dict[str, DefectRules]) -> dict[str, dict[str, Figures]]:

@@ -5,7 +5,7 @@ from scipy.signal import hilbert
 from simulated_fleet import as_stated, random_machine
 
 from jfault.data.bearings import Orders
-from jfault.data.designations import CATALOGUE, lookup
+from jfault.data.designations import CATALOGUE, lookup, named
 from jfault.datasets import simulated
 from jfault.errors import InputError
 
@@ -29,10 +29,17 @@ def test_makers_and_suffixes_are_ignored(text):
     assert lookup(text) == lookup("6205")
 
 
-@pytest.mark.parametrize("text", ["62050", "16205", "6206", "", "ER16"])
+@pytest.mark.parametrize("text", ["62050", "16205", "", "ER16"])
 def test_another_bearing_is_never_taken_for_a_catalogued_one(text):
     with pytest.raises(InputError, match="--geometry"):
         lookup(text)
+
+
+def test_estimates_cover_the_orders_of_real_bearings():
+    real = {"6201": 2.62, "6206": 3.568, "61806": 8.649, "1205": 4.896, "QJ212": 6.355, "N204": 4.287, "22205": 6.185}
+    for name, bpfo in (real | {"NU206-E": 5.24, "30204": 6.232}).items():
+        assert named(name).estimated
+        assert any(orders.bpfo == pytest.approx(bpfo, rel=0.04) for orders in named(name).variants), name
 
 
 def test_every_entry_is_found_by_its_own_name():

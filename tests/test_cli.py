@@ -66,7 +66,7 @@ def test_json_is_all_that_the_process_prints(examples):
     done = subprocess.run([sys.executable, "-m", "jfault", *line.split()], cwd=examples, capture_output=True, text=True)
     pump, absent, motor = json.loads(done.stdout, parse_constant=pytest.fail)
     assert done.returncode == 1
-    assert list(pump) == ["path", "verdict", "probabilities", "evidence"]
+    assert " ".join(pump) == "path status verdict findings rpm velocity_mm_s levels probabilities evidence"
     assert (pump["path"], pump["verdict"]) == ("machines/pump.csv", "outer")
     assert absent == {"path": "absent.npy", "error": "no such file"}
     assert "--rate" in motor["error"]

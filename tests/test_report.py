@@ -1,3 +1,4 @@
+import base64
 import csv
 import io
 import os
@@ -17,7 +18,8 @@ from jfault.data.designations import lookup
 from jfault.datasets.simulated import bearing
 from jfault.diagnosis import Diagnosis, Failure
 from jfault.errors import StorageError
-from jfault.report import charts, destination, page, process, spreadsheet, vibration
+from jfault.report import charts, destination, page, process, spectra, spreadsheet, vibration
+from jfault.vibration.levels import levels_of
 
 ODD_NAMES = ("<b>x</b>", "[red]", "$a_$", "=1+1")
 
@@ -53,7 +55,7 @@ def report(model, tmp_path_factory):
 
 def test_the_worst_come_first_and_names_stay_text(report):
     parsed = Parsed(report.read_text(encoding="utf-8"))
-    assert [a["data-status"] for _, a in parsed.tags if "data-status" in a] == ["fault", "fault", "failed", "normal"]
+    assert [a["data-status"] for _, a in parsed.tags if "data-status" in a] == ["alert", "alert", "failed", "ok"]
     assert {*ODD_NAMES, "<i>no such file</i>"} <= set(parsed.texts)
 
 
@@ -63,22 +65,25 @@ def test_the_page_needs_nothing_outside_it(report):
     links = [a[name] for _, a in tags for name in ("href", "src") if name in a]
     assert set(links) == {"data:,", *(f"#{a['id']}" for tag, a in tags if tag in ("section", "header"))}
     assert not re.search(r"https?:|url\(|@import", html)
-    assert len(html) < 4 * 35_000
+    assert len(html) - len(spectra.library("uPlot.iife.js")) < 4 * 35_000
 
 
-def test_found_lines_are_drawn_where_the_bearing_puts_them(report):
-    section = next(part for part in report.read_text(encoding="utf-8").split("<section") if ">BPFI</text>" in part)
-    tags = Parsed(section).tags
-    expected = [float(a["x1"][:-1]) for _, a in tags if a.get("class") == "expected inner"]
-    found = [float(a["cx"][:-1]) for _, a in tags if a.get("class") == "found"]
-    assert found[:3] == pytest.approx(expected[:3], rel=0.02)
-    assert any(a.get("class") == "sideband" for _, a in tags)
+def test_found_lines_are_drawn_where_the_bearing_puts_them(model):
+    recording = bearing("inner", orders=lookup(6205), rpm=1800, rate=12000, seconds=2).replace(units="g")
+    drawn = vibration.details(recording, model.diagnose(recording))
+    assert (drawn["velocity"]["unit"], drawn["plain"]["unit"]) == ("mm/s RMS", "g")
+    for chart in (drawn["plain"], drawn["whitened"]):
+        marks = {(mark["part"], mark["name"]): mark["hertz"] for mark in chart["marks"]}
+        assert marks["found", "BPFI"][0] == pytest.approx(marks["inner", "BPFI"][0], rel=0.01)
+        assert ("found", "") in marks
+        values = np.frombuffer(base64.b64decode(chart["data"]), np.uint8)
+        assert values[round((5.415 * 30 - chart["start"]) / chart["step"]) :][:1] > 200
 
 
 def test_the_filter_works_in_a_browser(report, tmp_path):
     browser = shutil.which("chromium") or pytest.skip("needs chromium on the PATH")
     clicked = tmp_path / "clicked.html"
-    click = "<script>document.querySelector('button.normal').click()</script>"
+    click = "<script>document.querySelector('button.ok').click()</script>"
     clicked.write_text(report.read_text(encoding="utf-8") + click, encoding="utf-8")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
     flags += " disable-sync dump-dom" + (" no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else "")
@@ -89,7 +94,7 @@ def test_the_filter_works_in_a_browser(report, tmp_path):
         clicked.as_uri(),
     ]
     tags = Parsed(subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout).tags
-    assert [a["data-status"] for _, a in tags if "data-status" in a and "hidden" not in a] == ["normal"]
+    assert [a["data-status"] for _, a in tags if "data-status" in a and "hidden" not in a] == ["ok"]
     assert [a["id"] for tag, a in tags if tag == "section" and "hidden" not in a] == ["file-4"]
 
 
@@ -99,17 +104,17 @@ def test_a_recording_with_no_speed_is_still_drawn(model, seconds, text):
     diagnosis = Diagnosis("x", "<b>x</b>", {"<b>x</b>": 1.0}, {"reason": "why", "notes": []})
     html = page.card(model, recording.replace(rpm=None, orders=None), diagnosis).html
     assert text in html
-    assert "<b>" not in html
+    assert "<b>x" not in html
 
 
 @pytest.mark.parametrize("dtype", [np.int16, np.float32])
-def test_statistics_equal_those_of_scipy(dtype, monkeypatch):
-    monkeypatch.setattr(vibration, "BLOCK", 300)
+def test_statistics_equal_those_of_scipy(dtype):
     x = (20_000 + 900 * np.random.default_rng(0).laplace(size=1000)).astype(dtype)
     exact = x.astype(float)
     peak = np.abs(exact - exact.mean()).max()
     expected = {"rms": exact.std(), "peak": peak, "crest": peak / exact.std()}
-    assert vibration.statistics(x) == pytest.approx(expected | {"kurtosis": stats.kurtosis(exact, fisher=False)})
+    expected |= {"kurtosis": stats.kurtosis(exact, fisher=False), "unit": None, "velocity_mm_s": None}
+    assert levels_of(jfault.Recording(x), None) == pytest.approx(expected)
 
 
 @given(st.integers(2, 50_000), st.floats(0, 1))

@@ -6,8 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from jfault.data.bearings import Bearing, Orders, with_spin_order
-from jfault.errors import InputError
+from jfault.errors import InputError, warn
 
 Table = Mapping[str, Sequence[Orders]]
 
@@ -21,8 +23,16 @@ CATALOGUE: dict[str, tuple[int, float, float, float]] = {
     "UER204": (8, 7.92, 34.55, 0),
     "ZA-2115": (16, 8.4074, 71.501, 15.17),
 }
-# ISO 15 makes the outside diameter about d + f d^0.9 for a bore d in mm, with this f for each diameter series.
-_SERIES = {"8": 0.45, "9": 0.62, "0": 0.84, "1": 1.12, "2": 1.48, "3": 1.92, "4": 2.56}
+# For each diameter series of ISO 15: some bores in mm, and the outside diameters that go with them.
+_SERIES = {
+    "8": {10: 19, 20: 32, 30: 42, 50: 65, 100: 125, 200: 250, 500: 620},
+    "9": {10: 22, 20: 37, 30: 47, 50: 72, 100: 140, 200: 280, 500: 670},
+    "0": {4: 12, 10: 26, 20: 42, 25: 47, 40: 68, 50: 80, 80: 125, 100: 150, 150: 225, 200: 310, 500: 720},
+    "1": {40: 75, 50: 85, 100: 165, 200: 340, 500: 830},
+    "2": {4: 13, 10: 30, 17: 40, 20: 47, 25: 52, 40: 80, 50: 90, 65: 120, 80: 140, 100: 180, 200: 360, 500: 920},
+    "3": {4: 16, 10: 35, 20: 52, 30: 72, 40: 90, 50: 110, 80: 170, 100: 215, 200: 420, 500: 1030},
+    "4": {17: 62, 20: 72, 30: 90, 50: 130, 100: 250},
+}
 _SMALL_BORES = {"00": 10, "01": 12, "02": 15, "03": 17}
 # Makers' elements number from this share of the usual count to that, and their orders differ by the last.
 _FEWEST, _MOST, _DOUBT = 0.87, 1.15, 0.02
@@ -68,7 +78,8 @@ def estimated(designation: str) -> Bearing | None:
     for kind in _TYPES:
         if found := re.search(rf"(?<![\d.]){kind.pattern}(?!\d)", designation.upper()):
             bore = _SMALL_BORES.get(found[2]) or int(found[2]) * (5 if len(found[2]) == 2 else 1)
-            section = _SERIES[found[1]] * bore**0.9
+            sizes = _SERIES[found[1]]
+            section = bore * (np.interp(bore, list(sizes), [outside / inside for inside, outside in sizes.items()]) - 1)
             usual = kind.fill * math.pi * (bore + section / 2) / (kind.size * section)
             counts = sorted(range(round(_FEWEST * usual), round(_MOST * usual) + 1), key=lambda n: abs(n - usual))
             variants = (Orders.from_geometry(n, kind.fill * math.pi / n, 1, kind.angle) for n in counts)
@@ -123,7 +134,9 @@ def read_table(path: str | os.PathLike[str]) -> Table:
         try:
             number = {key: float(cell.replace(",", ".")) for key, cell in cells.items() if key != "name"}
             if "bpfo" in number:
-                orders = with_spin_order(Orders(*(number[key] for key in ("bpfo", "bpfi", "bsf", "ftf"))))
+                given = Orders(*(number[key] for key in ("bpfo", "bpfi", "bsf", "ftf")))
+                if (orders := with_spin_order(given)) != given:
+                    warn(f"{path}: a BSF that is twice the spin order that its races imply was halved")
             else:
                 orders = Orders.from_geometry(number["count"], number["ball"], number["pitch"], number.get("angle", 0))
             table.setdefault(cells["name"], []).append(orders)

@@ -48,21 +48,23 @@ class DefectRules:
             cage modulates a bearing's noise, so those two need more.
         watch: the share of such a limit that is worth watching; ``watch_unexplained`` for lines that fit no bearing.
         tall: the mean height in dB of three harmonics of a ball or cage in a plain envelope that is worth watching.
+        faint: the mean height in dB under which lines are no alarm, however deep, since tones beat deeply too.
         lasting: the least `Family.lasting` of an alarm. What is briefer may be a rattle.
         kurtosis, spread: impacts with no rhythm are worth watching from this kurtosis of a band's envelope, where
             noise has 2, if they run through the signal as far as this spread shows; or from twice the kurtosis alone.
     """
 
     slip: tuple[float, float] = (0.96, 1.02)
-    race: Limits = Limits(0.47, 18.5)  # noqa: RUF009
+    race: Limits = Limits(0.48, 19)  # noqa: RUF009
     ball: Limits = Limits(0.6, 20.0)  # noqa: RUF009
     cage: Limits = Limits(1.1, 21.0)  # noqa: RUF009
-    unexplained: Limits = Limits(0.72, 22.5)  # noqa: RUF009
-    watch: float = 0.68
+    unexplained: Limits = Limits(0.72, 23)  # noqa: RUF009
+    watch: float = 0.7
     watch_unexplained: float = 0.9
     tall: float = 17.0
+    faint: float = 11.0
     lasting: float = 0.08
-    kurtosis: float = 4.8
+    kurtosis: float = 4.0
     spread: float = 2.05
 
     def strength(self, family: Family) -> float:
@@ -70,13 +72,15 @@ class DefectRules:
         limits = {"inner": self.race, "outer": self.race, "ball": self.ball, "cage": self.cage}
         return limits.get(family.source, self.unexplained).reached(family)
 
-    def _doubt(self, search: Search, family: Family) -> str:
+    def _doubt(self, search: Search, family: Family, shaken: bool) -> str:
         """Why strong lines are still no alarm, if there is a reason."""
+        if family.height < self.faint:
+            return "they barely stand out of the noise"
         if family.lasting < self.lasting:
             return "they come and go"
         if family.clear < 2 and search.sidebands(family, search.spacing(family)).max() < CLEAR_DB:
             return "there is only one line"
-        if family.source == "outer" and _knocks_more(search, family):
+        if family.source == "outer" and _knocks_more(search, family, shaken):
             return "a knock at each turn of the shaft is stronger"
         near = abs(family.order / search.shaft.order - round(family.order / search.shaft.order)) < 0.04
         if (
@@ -87,8 +91,13 @@ class DefectRules:
             return "they may be harmonics of the shaft"
         return ""
 
-    def of_family(self, search: Search, family: Family, channel: str, is_new: bool = False) -> Finding | None:
-        """The finding on one family, if it is worth one. Weak lines of a race count if they are new to the machine."""
+    def of_family(
+        self, search: Search, family: Family, channel: str, shaken: bool = False, is_new: bool = False
+    ) -> Finding | None:
+        """The finding on one family, if it is worth one.
+
+        ``shaken`` says that the rotor's own level is an alarm. Weak lines of a race count if they are new.
+        """
         kind, strength, window = family.source, self.strength(family), family.window
         least = {UNEXPLAINED: self.watch_unexplained, "cage": self.watch * self.ball.depth / self.cage.depth}.get(
             kind, self.watch
@@ -97,7 +106,7 @@ class DefectRules:
         if not tall and (strength < least or (strength < 1 and family.depth < least * self.race.depth)):
             return None
         strong = strength >= 1 or (is_new and kind in ("inner", "outer"))
-        doubt = self._doubt(search, family) if strong else "they are weak, as a sound machine's can be"
+        doubt = self._doubt(search, family, shaken) if strong else "they are weak, as a sound machine's can be"
         order, lines = family.order / search.shaft.order, search.lines(family)
         where = f"{order:.2f} times a turn ({family.order * search.spectra.envelopes.hertz:.1f} Hz)"
         evidence = {"band_hz": search.spectra.envelopes.bands[family.band].round().astype(int).tolist(), "lines": lines}
@@ -131,7 +140,7 @@ class DefectRules:
         )
 
     def of_knocks(self, search: Search, channel: str) -> Finding | None:
-        """Impacts that no family accounts for, as a rolling element's often are; or a harmonic that may hide a race's."""
+        """Impacts in no family, as a rolling element's often are; or a harmonic that may hide a race's."""
         kurtosis, spread = float(search.spectra.kurtosis.max()), float(search.spectra.spread.max())
         driven = [
             family for family in search.families if family.source in (SHAFT, MAINS) and family.depth >= self.ball.depth
@@ -152,17 +161,15 @@ class DefectRules:
         action = "Check the grease for dirt and metal, and measure again in two weeks."
         return Finding(kind=UNEXPLAINED, status=WATCH, channel=channel, reason=reason, action=action, severity=0.5)
 
-    def findings(self, search: Search, channel: str) -> list[Finding]:
+    def findings(self, search: Search, channel: str, shaken: bool = False) -> list[Finding]:
         """Those of one channel."""
-        found = [
-            self.of_family(search, family, channel) for family in search.families if family.source not in (SHAFT, MAINS)
-        ]
+        found = [self.of_family(search, f, channel, shaken) for f in search.families if f.source not in (SHAFT, MAINS)]
         return list(filter(None, found)) or list(filter(None, [self.of_knocks(search, channel)]))
 
 
-def _knocks_more(search: Search, family: Family) -> bool:
+def _knocks_more(search: Search, family: Family, shaken: bool) -> bool:
     """Whether a heavy rotating load knocks more deeply, once a turn, than the family does."""
-    heavy = search.shaft.noise <= 10 ** (-_HEAVY_DB / 10)
+    heavy = shaken or search.shaft.noise <= 10 ** (-_HEAVY_DB / 10)
     return bool(heavy and search.depth_at(search.shaft.order) > search.depth_at(family.order))
 
 

@@ -107,7 +107,7 @@ def _searches(
     """For each channel whose content reaches far enough to hold a bearing's lines at all."""
     recording, stated = found.recording, found.recording.need("rpm")
     low, high = (end / stated for end in recording.rpm_range or (stated, stated))
-    slack = 0.02 if found.rpm else (0.02 if recording.rpm_range else settings.search) + found.swing / 2
+    slack = (0.02 if recording.rpm_range else settings.search) + (0 if found.rpm else found.swing / 2)
     span = low * (1 - slack), high * (1 + slack)
     orders = [max(o.bpfi, 2 * o.bsf) for bearing in recording.bearings for o in bearing.variants]
     order, spectra = max(orders, default=TYPICAL_ORDER) * high, {}

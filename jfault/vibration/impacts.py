@@ -132,6 +132,12 @@ class Search:
         """That of one line, in the plain envelope that it modulates most."""
         return float(self.spectra.depths[:, self.spectra.points(order)].max())
 
+    @property
+    def rotor(self) -> np.ndarray:
+        """The heights in dB of the shaft's first three tones, which unbalance and misalignment raise."""
+        points = self.spectra.points(self.shaft.order * HARMONICS[:3])[:, None] + [-1, 0, 1]
+        return np.maximum(self.spectra.tone_heights[points].max(1), LINE_DB)
+
     def sidebands(self, family: Family, spacing: float) -> np.ndarray:
         """2 x 2: the heights below and above each of the first two harmonics."""
         points = self.spectra.points(family.order * HARMONICS[:2, None] + [-spacing, spacing])
@@ -173,7 +179,7 @@ class Search:
         # Magnetic forces go with the square of the current, so the mains modulate at even multiples of their frequency.
         # At an odd one they are believed only if their own tone is there.
         tone = self.spectra.tone_heights[self.spectra.points(family.order)] >= 25 and on_mains(hertz, self.mains, 0.02)
-        turning = family.window and family.window.kind == "inner" and likelihood(family.window) >= 2
+        turning = family.window and family.window.kind in ("inner", "ball") and likelihood(family.window) >= 2
         if hertz < 400 and (tone or on_mains(hertz / 2, self.mains)) and not turning:
             return replace(family, source=MAINS)
         if not family.window:
@@ -246,8 +252,8 @@ class Search:
         return [
             Line(
                 name=name,
-                order=round(at / shaft, 3),
-                frequency_hz=round(at * hertz, 2),
+                order=round(float(at / shaft), 3),
+                frequency_hz=round(float(at * hertz), 2),
                 height_db=round(float(height), 1),
                 sideband=side,
             )

@@ -80,6 +80,7 @@ class BearingJudge(Classes, Judge):
         findings, verdict, probabilities, learnt = self.with_classes(model, pool, findings)
         if verdict is None:
             named = [f["kind"] for f in findings if f["status"] in ALARMS and f["kind"] not in _NAMELESS]
+            named = [kind for kind in named if kind in model.classes or not self.has_learnt]
             verdict = named[0] if named else UNKNOWN if findings else self.healthy
         lead = next((f for f in findings if f["kind"] == verdict), findings[0] if findings else None)
         evidence = {"reason": lead["reason"] if lead else _nothing_found(measured), "lines": []} | facts | learnt
@@ -108,7 +109,8 @@ class BearingJudge(Classes, Judge):
                 notes.append(f"clipping: {clipped:.1%} of the samples are clipped, which can hide or mimic impacts")
             if channel.velocity and channel.levels["velocity_mm_s"] is not None:
                 levels += self.levels.by_zone(name, channel.velocity, rpm, recording.iso)
-            bearings += self._of_bearings(found, name, healthy, facts)
+            shaken = any(finding["kind"] != "level" for finding in levels)
+            bearings += self._of_bearings(found, name, healthy, shaken, facts)
             if before := _same_channel(found, name, healthy):
                 levels += self.baseline.by_level(name, channel, before, self.levels, rpm / 60)
         if not bearings:
@@ -122,7 +124,7 @@ class BearingJudge(Classes, Judge):
         return Assessment(found, findings or self._unseen(found, facts), facts)
 
     def _of_bearings(
-        self, found: Examination, name: str, healthy: Sequence[Examination], facts: dict[str, Any]
+        self, found: Examination, name: str, healthy: Sequence[Examination], shaken: bool, facts: dict[str, Any]
     ) -> list[Finding]:
         """Those of one channel. A baseline excuses lines that the machine has always had, and exposes new ones."""
         search = found.channels[name].search
@@ -130,13 +132,13 @@ class BearingJudge(Classes, Judge):
         if not search:
             return []
         if not before:
-            return self.defects.findings(search, name)
+            return self.defects.findings(search, name, shaken)
         distance = self.baseline.distance(search, before)
         facts["baseline_distance"] = round(max(distance, facts.get("baseline_distance", 0)), 4)
         findings = []
         for family in (family for family in search.families if family.source not in (SHAFT, MAINS)):
             new = self.baseline.grown(search, family, before) >= self.baseline.growth
-            if finding := self.defects.of_family(search, family, name, is_new=new):
+            if finding := self.defects.of_family(search, family, name, shaken, is_new=new):
                 where = f"the lines at order {family.order / search.shaft.order:.2f}"
                 if not new and finding["severity"] >= self.baseline.clear:
                     found.notes.append(f"the baseline is not healthy: it shows {where} as clearly, so they still count")

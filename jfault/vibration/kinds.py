@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, replace
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from jfault.data.recording import NORMAL, Recording
+from jfault.diagnosis import ALARMS
 from jfault.errors import UsageError, warn
 from jfault.examples import pose
 from jfault.frontends.envelopes import FEWEST_TURNS, LOWEST_RATE
@@ -18,6 +20,7 @@ from jfault.methods.base import UNLABELLED, Problem
 from jfault.methods.classifier import Classifier
 from jfault.methods.landmarks.method import by_recording, kinds_of
 from jfault.methods.landmarks.state import LandmarkClassifier, Marks
+from jfault.vibration.examination import examine, stretches
 from jfault.vibration.judge import BearingJudge
 
 if TYPE_CHECKING:
@@ -33,6 +36,8 @@ UNNAMED = 0.9
 SAME_BEARING = 0.01
 # The share of the target that must lie near the source's recordings if the two are to count as one machine.
 SAME_MACHINE = 0.25
+# The judge looks at up to this many recordings of a class.
+MOST_EXAMINED = 24
 
 
 class OnLines(NamedTuple):
@@ -91,7 +96,26 @@ def _examples(
     return cast(OrderSpectra, fitted), problem, False
 
 
-def _meanings(old: dict[str, np.ndarray], state: LandmarkClassifier, problem: Problem) -> dict[str, np.ndarray]:
+class _Seen(NamedTuple):
+    """What the judge finds in the recordings of a class: the kinds of its alarms, and each one's `Search.rotor`."""
+
+    alarms: set[str]
+    rotors: list[list[float]]
+
+
+def _seen(judge: BearingJudge, front_end: OrderSpectra, recordings: Sequence[Recording]) -> _Seen:
+    seen = _Seen(set(), [])
+    for recording in recordings[:: len(recordings) // MOST_EXAMINED + 1]:
+        first = recording.pick(recording.channels[0]).cut(*stretches(recording, [])[0])
+        found = examine(first, front_end, judge.defects.slip, compared=False)
+        seen.alarms.update(finding["kind"] for finding in judge.assess(found).findings if finding["status"] in ALARMS)
+        seen.rotors.extend(channel.search.rotor.tolist() for channel in found.channels.values() if channel.search)
+    return seen
+
+
+def _meanings(
+    old: dict[str, np.ndarray], state: LandmarkClassifier, problem: Problem, seen: Callable[[str], _Seen]
+) -> dict[str, np.ndarray]:
     """Every class of the new model, in order, with its weight for each of KINDS."""
     x, y = np.concatenate([problem.source.x, problem.target.x]), np.concatenate([problem.source.y, problem.target.y])
     plain = dict(zip(KINDS, np.eye(len(KINDS), dtype=np.float32), strict=True))
@@ -100,6 +124,10 @@ def _meanings(old: dict[str, np.ndarray], state: LandmarkClassifier, problem: Pr
     for number, name in enumerate(problem.classes):
         shares = np.bincount(shown[y == number], minlength=len(KINDS)) / (y == number).sum() * (1 - plain[NORMAL])
         own[name] = plain.get(name, np.where(shares >= SHOWN, UNNAMED * shares, 0))
+        # A heavy load draws lines from a sound race too, so a class stands for a race only if they are an alarm.
+        for race in ("inner", "outer") if name not in KINDS else ():
+            if own[name][KINDS.index(race)] and race not in seen(name).alarms:
+                own[name][KINDS.index(race)] = 0
     if old:
         return old | {name: weights for name, weights in own.items() if name not in old}
     healthy, lineless = NORMAL, [name for name in own if not own[name].any()]
@@ -109,8 +137,8 @@ def _meanings(old: dict[str, np.ndarray], state: LandmarkClassifier, problem: Pr
             f"no class is called {NORMAL}, so {healthy}, the least impulsive of those that show no fault line, is "
             f"taken as healthy; label the healthy recordings {NORMAL} if that is wrong"
         )
-    # Where at least half of the faults bear the names of kinds, the kinds that no class covers stay as classes too.
-    faults, covered = own.keys() - {healthy}, np.any(list(own.values()), axis=0)
+    # The kinds that no class covers stay as classes too, unless most faults that show lines have names of their own.
+    faults, covered = own.keys() - {healthy, *lineless}, np.any(list(own.values()), axis=0)
     usual = [kind for kind in FAULTS if kind in own or not covered[KINDS.index(kind)]]
     usual = usual if 2 * len(faults & set(FAULTS)) >= len(faults) else []
     return {healthy: plain[NORMAL]} | {name: (plain | own)[name] for name in (*usual, *own) if name != healthy}
@@ -122,7 +150,9 @@ def pose_on_lines(start: Model, source: Sequence[Recording], target: Sequence[Re
         raise UsageError("no recording has a label; label a few, or use the model to start from as it is")
     state = cast(LandmarkClassifier, start.state)
     front_end, problem, same_machine = _examples(cast(OrderSpectra, start.front_end), state, source, target)
-    meant = _meanings(dict(zip(start.classes, state.meanings, strict=False)), state, problem)
+    judge = cast(BearingJudge, start.judge)
+    seen = cache(lambda name: _seen(judge, front_end, [r for r in (*source, *target) if r.label == name]))
+    meant = _meanings(dict(zip(start.classes, state.meanings, strict=False)), state, problem, seen)
     classes, meanings = tuple(meant), np.array(list(meant.values()), np.float32)
     numbers = np.array([*map(classes.index, problem.classes), UNLABELLED], np.int32)
     known, new = (d.replace(y=numbers[d.y]) for d in (problem.source, problem.target))
@@ -132,8 +162,10 @@ def pose_on_lines(start: Model, source: Sequence[Recording], target: Sequence[Re
     # Under the lowest rate no line counts as evidence, and only this machine's labels can name a class.
     by_labels = anchored and min(r.need("rate") for r in target) < 0.999 * LOWEST_RATE
     parts = {name: [FAULTS[i] for i in np.flatnonzero(row[1:])] for name, row in meant.items()}
-    judge = cast(BearingJudge, start.judge)
-    judge = replace(judge, needs_evidence=not by_labels, healthy=classes[healthy], parts=parts)
+    lineless = [name for name in classes if not parts[name]]
+    rotors = {name: [*judge.rotors.get(name, ()), *seen(name).rotors] for name in lineless if len(lineless) > 1}
+    rotors = rotors if same_machine and all(rotors.values()) else {}
+    judge = replace(judge, needs_evidence=not by_labels, healthy=classes[healthy], parts=parts, rotors=rotors)
     labelled = meanings[numbers[:-1]] > 0
     decisive = bool(labelled.any(1).all() and labelled.sum(0).max() <= 1)
     return OnLines(front_end, judge, Problem(known, new, classes, init=init), same_machine, decisive)

@@ -30,6 +30,7 @@ class Pool:
     channel: str | None
     rate: float
     examples: list[np.ndarray] = field(default_factory=list)
+    rotors: list[np.ndarray] = field(default_factory=list)
 
     def add(self, found: Examination, deciding: str | None) -> None:
         """Those of one stretch, if the front end can make any."""
@@ -39,6 +40,7 @@ class Pool:
             return
         off = found.rpm and abs(found.rpm / steady.need("rpm") - 1) > self.front_end.search
         search = name in found.channels and found.channels[name].search
+        self.rotors += [search.rotor] if search else []
         top = min(steady.need("rate") / 2, self.front_end.highest or HIGHEST_HZ)
         if search and not off and search.spectra.envelopes.bands.max() == top:
             self.examples.append(self.front_end.of(search.spectra.envelopes, steady.orders))
@@ -64,11 +66,15 @@ class Classes:
         needs_evidence: whether they come from physics or from other machines, and not from labels of this one.
         healthy: the class that means no defect.
         parts: for each class, the parts of a bearing whose lines it shows. One that is not listed goes by its name.
+        rotors: for each class that shows no lines, the `Search.rotor` of its recordings. The front end does not see
+            the shaft's tones, so these help to tell such classes apart. They differ by ``rotor_scatter`` dB by chance.
     """
 
     needs_evidence: bool = False
     healthy: str = NORMAL
     parts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    rotors: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict)
+    rotor_scatter: float = 4.0
 
     @property
     def has_learnt(self) -> bool:
@@ -79,6 +85,14 @@ class Classes:
         channel = recording.channels[0] if self.has_learnt else None
         return Pool(cast(OrderSpectra, model.front_end), channel, recording.need("rate"))
 
+    def _by_rotor(self, classes: Sequence[str], probabilities: np.ndarray, rotor: np.ndarray) -> np.ndarray:
+        """The probabilities, with that of the classes in ``rotors`` shared out anew by how near their tones lie."""
+        places, moved = [classes.index(name) for name in self.rotors], probabilities.copy()
+        nearest = np.array([np.square(np.array(own) - rotor).sum(1).min() for own in self.rotors.values()])
+        weights = (probabilities[places] + 1e-12) / (1 + nearest / self.rotor_scatter**2) ** 4
+        moved[places] = probabilities[places].sum() * weights / weights.sum()
+        return moved
+
     def with_classes(self, model: Model, pool: Pool, findings: list[Finding]) -> Merged:
         """Findings of a part take the name of its class, and a class that labels vouch for is a finding too."""
         if not pool.examples:
@@ -86,6 +100,8 @@ class Classes:
         x = np.concatenate(pool.examples)
         probabilities, novelty = model.predict(x)
         pooled, novel = probabilities.mean(0, dtype=np.float64), float(np.median(novelty))
+        if self.rotors and pool.rotors:
+            pooled = self._by_rotor(model.classes, pooled, np.median(pool.rotors, axis=0))
         name = model.classes[int(pooled.argmax())]
         said = model.state.explain(x, int(pooled.argmax())) | {"novelty": round(novel, 4)}
         shares = model.by_class(pooled)

@@ -68,7 +68,7 @@ class Shaft:
 def find_shaft(channels: Sequence[Spectra], low: float, high: float, mains: float | None, known: float | None) -> Shaft:
     """The speed between those multiples of the stated one that best accounts for the tones of all the channels.
 
-    ``known`` is what a speed channel says, which stands where the tones say nothing.
+    ``known`` is what a speed channel says. That may be a drive's set point, so clear tones overrule it.
     """
     first = channels[0]
     tones = np.max([channel.tone_heights for channel in channels], axis=0)
@@ -81,6 +81,7 @@ def find_shaft(channels: Sequence[Spectra], low: float, high: float, mains: floa
     harmonics = speeds[:, None] * np.arange(1, len(_WEIGHTS) + 1)
     scores = np.interp(harmonics, orders, worth) @ _WEIGHTS
     scores += np.interp(harmonics[:, :2], orders, np.clip(modulations - 12, 0, _PLAIN_DB)) @ [0.5, 0.3]
+    scores *= np.where(np.abs(speeds / known - 1) < 0.02, 1, 0.6) if known else 1
     order, score = float(speeds[scores.argmax()]), float(scores.max())
 
     point = order / first.step
@@ -91,4 +92,4 @@ def find_shaft(channels: Sequence[Spectra], low: float, high: float, mains: floa
     place, height, spectrum = max(lines, key=lambda line: line[1])
     turning = np.exp(1j * np.angle(course(spectrum, round(place))))
     order = known or 1.0 if score < _MEASURED else place * first.step if height >= 15 else order
-    return Shaft(order, max(score, _SURE) if known else score, turning, 10 ** (-height / 10))
+    return Shaft(order, max(score, _MEASURED) if known else score, turning, 10 ** (-height / 10))
