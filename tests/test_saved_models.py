@@ -41,8 +41,10 @@ def test_a_kept_model_opens_whole_and_saves_again(folder, name, answer, tmp_path
 
 
 def values(tree):
-    """Each field of each object that holds a number, as text."""
+    """Each field of each object that holds a number, as text. Format 1 had no statuses, so it gets today's rules."""
     if isinstance(tree, dict):
+        if str(tree.get("tag")).endswith("-rules"):
+            return
         for name, item in tree.get("fields", {}).items():
             if isinstance(item, int | float) or (isinstance(item, dict) and "tuple" in item and name != "classes"):
                 yield f"{name}={item}"
