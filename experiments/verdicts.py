@@ -47,7 +47,7 @@ DESIGNATIONS = {"cwru": "6205", "cwru-fan": "6203", "uestc": "6204", "adi": "620
 ALARM_COST, WATCH_COST = 5.0, 2.0
 # Scores this close count as equal. Lines that fit no bearing are weaker evidence, so this recall is enough for them.
 AS_WELL, ENOUGH = 0.005, 0.85
-DEPTHS, HEIGHTS = (0.36, 0.42, 0.48, 0.55, 0.63, 0.72, 0.83), (15, 17, 19, 21, 23, 25)
+DEPTHS, HEIGHTS = (0.36, 0.42, 0.48, 0.55, 0.63, 0.72, 0.83), (17, 19, 21, 23, 25)
 WATCHES, KURTOSES = (0.6, 0.7, 0.8, 0.9), (4, 4.8, 5.8)
 ALLOWED_FALSE_ALARMS = 0.01
 

@@ -18,8 +18,8 @@ from jfault.vibration.impacts import CLEAR_DB, MAINS, SHAFT, UNEXPLAINED, Family
 PARTS = {"inner": "the inner race", "outer": "the outer race", "ball": "a rolling element", "cage": "the cage"}
 # The height of the shaft's own tone under a load that can make a sound bearing knock.
 _HEAVY_DB = 45.0
-_REPLACE = "Order the bearing and plan its change. Until then check its grease, and measure it weekly."
-_AGAIN = "Measure again in two to four weeks, at the same point and speed, and give this recording as --baseline."
+REPLACE = "Order the bearing and plan its change. Until then check its grease, and measure it weekly."
+AGAIN = "Measure again in two to four weeks, at the same point and speed, and give this recording as --baseline."
 _IDENTIFY = (
     "Check the bearing's number and the speed. If they are right, look for the source: another bearing or shaft."
 )
@@ -58,7 +58,7 @@ class DefectRules:
     race: Limits = Limits(0.48, 19)  # noqa: RUF009
     ball: Limits = Limits(0.6, 20.0)  # noqa: RUF009
     cage: Limits = Limits(1.1, 21.0)  # noqa: RUF009
-    unexplained: Limits = Limits(0.72, 23)  # noqa: RUF009
+    unexplained: Limits = Limits(0.72, 25)  # noqa: RUF009
     watch: float = 0.7
     watch_unexplained: float = 0.9
     tall: float = 17.0
@@ -70,7 +70,13 @@ class DefectRules:
     def strength(self, family: Family) -> float:
         """1 where an alarm begins."""
         limits = {"inner": self.race, "outer": self.race, "ball": self.ball, "cage": self.cage}
-        return limits.get(family.source, self.unexplained).reached(family)
+        own = limits.get(family.source, self.unexplained)
+        # Estimated orders catch other lines by chance. So the likeliest need halfway to what lines at no known order
+        # do, and those of any other number of elements all of it.
+        if (window := family.window) and window.bearing.estimated:
+            share = 0.5 if window.orders == window.bearing.variants[0] else 1
+            own = Limits(*np.maximum(own, (1 - share) * np.array(own) + share * np.array(self.unexplained)))
+        return float(own.reached(family))
 
     def _doubt(self, search: Search, family: Family, shaken: bool) -> str:
         """Why strong lines are still no alarm, if there is a reason."""
@@ -124,11 +130,11 @@ class DefectRules:
             kind = "ball" if kind == "cage" and doubt else kind
             part = "a rolling element or the cage" if kind != family.source else PARTS[kind]
             name = f" of {window.bearing.name}" * bool(window.bearing.name)
-            reason, action = f"impacts on {part}{name}, {where}", _REPLACE
+            reason, action = f"impacts on {part}{name}, {where}", REPLACE
             reason += "; its orders are estimated, so the part is a likely guess" * window.bearing.estimated
             evidence |= {"bearing": window.bearing.name or None, "estimated": window.bearing.estimated}
             evidence["slip"] = round(order / window.order - 1, 4)
-        status, reason, action = (WATCH, f"{reason}, but {doubt}", _AGAIN) if doubt else (ALERT, reason, action)
+        status, reason, action = (WATCH, f"{reason}, but {doubt}", AGAIN) if doubt else (ALERT, reason, action)
         return Finding(
             kind=kind,
             status=status,
