@@ -30,6 +30,7 @@ from .registry import register as register
 from .training.settings import static as static
 from .workflows.batch import diagnose_many as diagnose_many
 from .workflows.evaluation import evaluate as evaluate
+from .workflows.rounds import Point as Point, route as route
 from .workflows.training import prepare as prepare, sweep as sweep, train as train
 from .workflows.transfer_check import check_transfer as check_transfer
 

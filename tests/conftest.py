@@ -5,6 +5,7 @@ from pathlib import Path
 # Set before JAX starts, and inherited by the commands that tests run, so that no test writes to the user's cache.
 COMPILED = tempfile.TemporaryDirectory(prefix="jfault-tests-")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", COMPILED.name)
+os.environ["XDG_CACHE_HOME"] = COMPILED.name
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
 import jax  # noqa: E402

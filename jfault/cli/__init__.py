@@ -18,6 +18,7 @@ from jfault.cli.diagnose import diagnose
 from jfault.cli.evaluate import evaluate
 from jfault.cli.inspect import inspect
 from jfault.cli.options import text
+from jfault.cli.route import route
 from jfault.cli.train import train
 from jfault.errors import JfaultError, UsageError
 
@@ -29,7 +30,7 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (demo, inspect, diagnose, train, evaluate):
+for _command in (demo, inspect, diagnose, route, train, evaluate):
     app.command()(_command)
 
 

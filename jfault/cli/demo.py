@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from jfault.cli import options, terminal
+from jfault.cli import options, route, terminal
 from jfault.cli.diagnose import show
 
 SHORT_TRAINING = {"pretrain_steps": 100, "tune_steps": 150}
@@ -17,17 +17,19 @@ SHORT_TRAINING = {"pretrain_steps": 100, "tune_steps": 150}
 def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the files.")] = Path("jfault-demo"),
 ) -> None:
-    """Simulate a few machines and a process plant, and diagnose them.
+    """Simulate a few machines, a year of rounds and a process plant, and diagnose them.
 
     It needs no network. The files, their manifests and the reports stay, as an example of how to bring your own data.
     """
     from jfault.data import sources
     from jfault.datasets import example_files
     from jfault.report import destination, page
+    from jfault.report.rounds import write as write_route
+    from jfault.workflows import rounds
     from jfault.workflows.training import train
 
     plant, fleet = out / "plant", out / "manifest.csv"
-    reports = out / "report.html", plant / "report.html"
+    reports = out / "report.html", plant / "report.html", out / "route.html"
     with terminal.usage():
         for report in reports:
             destination.check(report, page.SIGNATURE, "report")
@@ -38,6 +40,14 @@ def demo(
     terminal.say(f"The truth: {', '.join(f'{Path(entry.path).stem} {entry.label}' for entry in machines)}.")
     _command("diagnose", "--manifest", fleet, "--report", reports[0])
     failed = show(options.open_model("pretrained"), "pretrained", machines, report=reports[0])
+
+    terminal.say()
+    terminal.say("Six simulated machines, measured monthly for a year", bold=True)
+    _command("route", out / "route.csv", "--report", reports[2])
+    points = rounds.route(out / "route.csv", progress=False)
+    route.show(points)
+    write_route(reports[2], points)
+    terminal.say(f"Wrote {reports[2]}")
 
     terminal.say()
     terminal.say("A simulated plant in a new operating mode, with few labelled rows of each fault", bold=True)

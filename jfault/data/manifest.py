@@ -13,6 +13,8 @@ from jfault.data.sheets import read_sheet
 from jfault.errors import InputError
 
 ORDER_COLUMNS = ("bpfo", "bpfi", "bsf", "ftf")
+# The columns that only a route uses.
+REGISTER_COLUMNS = ("machine", "point", "time", "repaired", "model")
 _COLUMNS = {
     name: column
     for column, names in {
@@ -32,6 +34,11 @@ _COLUMNS = {
         "time_column": "timecolumn",
         "speed_channel": "speedchannel",
         "ignore": "ignore",
+        "machine": "machine machinename asset equipment",
+        "point": "point measurementpoint measuringpoint location position",
+        "time": "time date datetime timestamp measured",
+        "repaired": "repaired repair repairs",
+        "model": "model",
         **{order: order for order in ORDER_COLUMNS},
     }.items()
     for name in names.split()
@@ -41,11 +48,15 @@ _TYPED = (".csv", ".tsv", ".txt", *WORKBOOKS)
 
 
 class Row(NamedTuple):
-    """A file, its cells that are not blank as arguments of `jfault.read`, and what is wrong with them, if anything."""
+    """A file, and its cells that are not blank: as arguments of `jfault.read`, and those of `REGISTER_COLUMNS`.
+
+    ``fault`` says what is wrong with them, if anything.
+    """
 
     path: str
     facts: dict[str, Any]
     fault: str | None
+    register: dict[str, str]
 
 
 def _column(heading: str) -> tuple[str, str]:
@@ -79,7 +90,7 @@ def is_manifest(path: Path) -> bool:
         header, rows, _ = read_sheet(path, _is_header, most=40)
     except InputError:  # a faulty manifest is known by its headings, so that its fault is told as a manifest's
         headings = {_column(cell)[0] for cell in re.split(r"[,;\t]", head.decode(errors="replace").partition("\n")[0])}
-        return "path" in headings and len(headings - {""}) > 1
+        return "path" in headings and len(headings - {"", *REGISTER_COLUMNS}) > 1
     if not _is_header(header):
         return False
     if "verdict" in header:  # the results of an earlier diagnosis
@@ -98,15 +109,18 @@ def rows(path: str | os.PathLike[str]) -> list[Row]:
     # A heading with the column's own name outranks another spelling: `label` is used before `fault`.
     for position, heading in sorted(enumerate(sheet.header), key=lambda h: facts.fold(h[1]) != _column(h[1])[0]):
         column, unit = _column(heading)
-        if column in columns and facts.fold(heading) == facts.fold(sheet.header[columns[column][0]]):
+        if column in columns.keys() - REGISTER_COLUMNS and facts.fold(heading) == facts.fold(
+            sheet.header[columns[column][0]]
+        ):
             raise InputError(f"{path}: has two columns named {heading}")
         if column:
             columns.setdefault(column, (position, unit))
+    dated = [i for i, heading in enumerate(sheet.header) if facts.fold(heading) in ("date", "time")]
     if "path" not in columns:
         raise InputError(f"{path}: a manifest needs a column named path; its first row is {', '.join(sheet.header)}")
     if not sheet.rows:
         raise InputError(f"{path}: lists no files")
-    found = []
+    found, home = [], Path(path).expanduser().parent
     for line, row in zip(sheet.lines, sheet.rows, strict=True):
         if line == sheet.lines[0] and not row[columns["path"][0]] and not re.search(r"\d", "".join(row)):
             for column in columns.keys() & {"rate", "rpm"}:  # a row of units
@@ -129,13 +143,18 @@ def rows(path: str | os.PathLike[str]) -> list[Row]:
             fault = f"line {line} of {path} has no {' or '.join(absent)}; give all four orders, or none"
         # A column of bearings holds designations, unless it names the user's own table of them.
         if (listed := cells.pop("bearings", "")).lower().endswith(_TYPED):
-            cells["bearings"] = _resolve(Path(path).expanduser().parent, listed)
+            cells["bearings"] = _resolve(home, listed)
         elif listed:
             cells.setdefault("bearing", listed)
         # Numbers say more exactly what the bearing is than its designation, which may not be in the catalogue.
         for way in [way for way in ("orders", "geometry", "bearing") if way in cells][1:]:
             del cells[way]
-        found.append(Row(_resolve(Path(path).expanduser().parent, file) if file else os.fspath(path), cells, fault))
+        register = {column: cells.pop(column) for column in REGISTER_COLUMNS if column in cells}
+        if len(dated) == 2 and "time" in register:  # The day and the time of day have a column each.
+            register["time"] = " ".join(row[i] for i in sorted(dated, key=lambda i: facts.fold(sheet.header[i])))
+        if register.get("model", "pretrained") != "pretrained":
+            register["model"] = _resolve(home, register["model"])
+        found.append(Row(_resolve(home, file) if file else os.fspath(path), cells, fault, register))
     return found
 
 

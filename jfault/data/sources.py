@@ -33,12 +33,14 @@ class Entry:
         label: its class, or None.
         facts: the other arguments of `jfault.read`.
         fault: what is wrong with its row of the manifest, which `read` raises.
+        register: that row's machine, point, time, repaired and model.
     """
 
     source: Readable
     label: str | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     fault: str | None = None
+    register: dict[str, str] = field(default_factory=dict)
 
     @property
     def path(self) -> str:
@@ -133,8 +135,8 @@ def _expand(source: Readable) -> list[Entry]:
 
 def _rows(path: str | os.PathLike[str]) -> list[Entry]:
     found = []
-    for named, cells, fault in manifest.rows(path):
-        entry = Entry(named, parse.class_label(cells.pop("label", None)), cells, fault)
+    for named, cells, fault, register in manifest.rows(path):
+        entry = Entry(named, parse.class_label(cells.pop("label", None)), cells, fault, register)
         if fault or os.path.isfile(named) or not (os.path.isdir(named) or re.search(r"[*?]|\[.+\]", named)):
             found.append(entry)
         else:

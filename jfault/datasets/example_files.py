@@ -11,7 +11,7 @@ import numpy as np
 
 from jfault.data.designations import lookup
 from jfault.data.recording import NORMAL, Recording
-from jfault.datasets import simulated, simulated_plant
+from jfault.datasets import simulated, simulated_plant, simulated_rounds
 from jfault.errors import StorageError
 
 Files = Iterator[tuple[str, bytes]]
@@ -74,6 +74,28 @@ def _machines() -> Files:
         yield f"{name}.csv", _sheet(BEARING_COLUMNS, rows)
 
 
+def _rounds() -> Files:
+    rows = []
+    for story in simulated_rounds.STORIES:
+        folder = f"rounds/{story.machine}/{story.point}".replace(" ", "-")
+        yield from (
+            (f"{folder}/{day}.npy", _encode(recording, ".npy")) for day, recording in simulated_rounds.year(story)
+        )
+        rows.append(
+            (
+                story.machine,
+                story.point,
+                folder,
+                simulated_rounds.RATE,
+                story.rpm,
+                story.bearing,
+                "m/s2",
+                story.repaired,
+            )
+        )
+    yield "route.csv", _sheet(("machine", "point", "path", "rate", "rpm", "bearing", "unit", "repaired"), rows)
+
+
 def _plant() -> Files:
     def manifest(folder: str, labels: Iterable[str]) -> bytes:
         rows = [(f"{folder}/{label}.csv", label, "" if label == NORMAL else ONSET) for label in labels]
@@ -94,7 +116,7 @@ def _plant() -> Files:
 
 def write(folder: Path) -> None:
     """Write the files. If another file has the name of one, nothing is written."""
-    files = {folder / name: content for part in (_machines(), _plant()) for name, content in part}
+    files = {folder / name: content for part in (_machines(), _rounds(), _plant()) for name, content in part}
     for path, content in files.items():
         if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == content):
             raise StorageError(f"{path} exists and is not the demo's own. It is left as it is; choose another --out")

@@ -38,18 +38,17 @@ def _shown(value: object) -> object:
 
 
 @cache
-def _templates() -> Any:
+def templates() -> Any:
+    """The Jinja environment of all reports."""
     import jinja2
 
     from jfault.report.charts import LEVELS
     from jfault.report.spectra import library
 
     loader = jinja2.PackageLoader(__package__)
-    templates = jinja2.Environment(
-        loader=loader, autoescape=True, finalize=_shown, trim_blocks=True, lstrip_blocks=True
-    )
-    templates.globals.update(LEVELS=LEVELS, STATUSES=STATUSES, status=status, library=library)
-    return templates
+    found = jinja2.Environment(loader=loader, autoescape=True, finalize=_shown, trim_blocks=True, lstrip_blocks=True)
+    found.globals.update(LEVELS=LEVELS, STATUSES=STATUSES, status=status, library=library)
+    return found
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ def card(model: Model, recording: Recording, diagnosis: Diagnosis) -> Card:
 
         template, details, figures = "vibration.html", vibration.details(recording, diagnosis), diagnosis.measured
         severity = findings[0]["severity"] if findings else figures.get("velocity_mm_s") or 0.0
-    html = _templates().get_template(template).render(details, recording=recording, diagnosis=diagnosis)
+    html = templates().get_template(template).render(details, recording=recording, diagnosis=diagnosis)
     kinds = ", ".join(dict.fromkeys(finding["kind"] for finding in findings))
     reason, action = (findings[0]["reason"], findings[0]["action"]) if findings else (evidence["reason"], "")
     return Card(diagnosis.path, diagnosis.status, kinds, reason, action, severity, figures, html)
@@ -115,7 +114,7 @@ class Page:
         cards = [card for card, _, _ in self._cards]
         about = {"model": model, "model_name": model_name, "version": jfault.__version__}
         counts, date = Counter(card.status for card in cards), time.strftime("%Y-%m-%d at %H:%M")
-        template = _templates().get_template("page.html")
+        template = templates().get_template("page.html")
         return template.generate(about, cards=cards, counts=counts, sections=self._sections(), date=date)
 
 

@@ -33,8 +33,7 @@ def _waveforms(recording: Recording) -> dict[str, Chart]:
 def _velocity(channel: Channel, shaft: float | None) -> dict[str, Any]:
     if channel.velocity is None or len(channel.velocity.hertz) < 8:
         return {}
-    # Under a Hann window the tallest point of a tone holds two thirds of its power.
-    amplitudes, known = np.sqrt(1.5 * channel.velocity.power), channel.levels["unit"] in units.VIBRATION
+    amplitudes, known = channel.velocity.amplitudes, channel.levels["unit"] in units.VIBRATION
     marks = [{"part": "shaft", "hertz": [round(k * shaft, 2) for k in (1, 2, 3)]}] if shaft else []
     amplitudes, unit = (amplitudes, "mm/s RMS") if known else (amplitudes / amplitudes.max(), "share of the tallest")
     return {"velocity": spectrum(channel.velocity.hertz, amplitudes, unit, shaft, marks)}

@@ -132,6 +132,20 @@ def _may_be_smeared(searches: dict[str, Search]) -> bool:
     return any(search.shaft.measured or search.spectra.spread.max() >= ROUGH for search in searches.values())
 
 
+def _channel(whole: Recording, steady: Recording, name: str, top: float, compared: bool) -> Channel:
+    own = whole.pick(name)
+    velocity = Velocity.of(steady.pick(name)) if compared or own.units[0] in units.VIBRATION else None
+    return Channel(own, top, levels_of(own, velocity), velocity)
+
+
+def examine_levels(recording: Recording) -> Examination:
+    """Check the signal and take its levels, which is all that a short recording can show."""
+    found = Examination(recording)
+    for name, top in _usable(recording, found).items():
+        found.channels[name] = _channel(recording, recording, name, top, compared=True)
+    return found
+
+
 def examine(recording: Recording, settings: Demodulation, slip: tuple[float, float], compared: bool) -> Examination:
     """Check the signal, even out and measure the speed, take the levels, and find the families of lines.
 
@@ -155,8 +169,7 @@ def examine(recording: Recording, settings: Demodulation, slip: tuple[float, flo
         found.recording, found.swing = steady[0], max(steady[1], found.swing)
         searches = _searches(found, tops, settings, slip)
     for name, top in tops.items():
-        own, search = whole.pick(name), searches.get(name)
-        velocity = Velocity.of(found.recording.pick(name)) if compared or own.units[0] in units.VIBRATION else None
-        found.channels[name] = Channel(own, top, levels_of(own, velocity), velocity, search)
+        search = searches.get(name)
+        found.channels[name] = replace(_channel(whole, found.recording, name, top, compared), search=search)
         found.rpm = search.shaft.order * found.recording.need("rpm") if search and search.shaft.measured else found.rpm
     return found

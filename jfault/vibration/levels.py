@@ -58,6 +58,11 @@ class Velocity:
     def rms(self) -> float:
         return float(np.sqrt(self.power.sum()))
 
+    @property
+    def amplitudes(self) -> np.ndarray:
+        """The RMS of a tone at each point. Under a Hann window its tallest point holds two thirds of its power."""
+        return np.sqrt(1.5 * self.power)
+
     def shares(self, shaft: float, count: int) -> np.ndarray:
         """The share of the power at each of the shaft's first harmonics."""
         centres = shaft * np.arange(1, count + 1)[:, None]
@@ -108,7 +113,8 @@ class LevelRules:
 
     def cause(self, velocity: Velocity, shaft: float) -> tuple[str, str]:
         """The kind of a high level, and what shows it."""
-        shares = velocity.shares(shaft, 10)
+        # The harmonics of a short recording run together.
+        shares = velocity.shares(shaft, 10) * (velocity.hertz[1] - velocity.hertz[0] < shaft / 5)
         if shares[0] >= self.unbalance:
             return "unbalance", "nearly all of it at the shaft's speed: probably unbalance"
         if shares[:3].sum() >= self.harmonic and shares[1] >= self.second * shares[0]:

@@ -26,7 +26,8 @@ MOST_THREADS = 4
 BYTES_AT_ONCE = 2**26
 
 
-def _attempt(function: Callable[[Recording], T], entry: sources.Entry) -> T | Failure:
+def attempt(function: Callable[[Recording], T], entry: sources.Entry) -> T | Failure:
+    """``function`` of the entry's recording, or why there is none."""
     try:
         return function(entry.read())
     except JfaultError as error:
@@ -54,7 +55,7 @@ def over_files(function: Callable[[Recording], T], entries: Iterable[sources.Ent
                 number == 1 or len(pending) > 2 * threads or size + sum(s for _, s in pending) > BYTES_AT_ONCE
             ):
                 yield pending.popleft()[0].result()
-            pending.append((pool.submit(_attempt, function, entry), size))
+            pending.append((pool.submit(attempt, function, entry), size))
         while pending:
             yield pending.popleft()[0].result()
     finally:
