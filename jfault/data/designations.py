@@ -23,6 +23,7 @@ CATALOGUE: dict[str, tuple[int, float, float, float]] = {
     "UER204": (8, 7.92, 34.55, 0),
     "ZA-2115": (16, 8.4074, 71.501, 15.17),
 }
+_CATALOGUED = {name: [Orders.from_geometry(*geometry)] for name, geometry in CATALOGUE.items()}
 # For each diameter series of ISO 15: some bores in mm, and the outside diameters that go with them.
 _SERIES = {
     "8": {10: 19, 20: 32, 30: 42, 50: 65, 100: 125, 200: 250, 500: 620},
@@ -90,10 +91,9 @@ def estimated(designation: str) -> Bearing | None:
 def named(designation: str | int, table: Table | None = None) -> Bearing:
     """The bearing of that designation. A maker's name, and suffixes for seals or clearance, are ignored."""
     text = str(designation).upper()
-    catalogue = {name: [Orders.from_geometry(*geometry)] for name, geometry in CATALOGUE.items()}
     # A table's own suffixes, as in 6203ZZ, need not be typed.
     bare = {re.sub(r"(?<=\d{3})\D.*", "", name): orders for name, orders in (table or {}).items()}
-    if known := _listed(text, table or {}) or _listed(text, bare) or _listed(text, catalogue):
+    if known := _listed(text, table or {}) or _listed(text, bare) or _listed(text, _CATALOGUED):
         return Bearing(str(designation), tuple(known))
     if guessed := estimated(str(designation)):
         return guessed

@@ -147,11 +147,12 @@ class Normal:
         """Fill in the step's rises and signs, and learn from it if it is early and quiet."""
         now, rules = step.measurement, self.rules
         like, own = self._like(now)
+        compared = [(then, _pairs(now, then)) for then in like]
 
         def rise(amplitude: Callable[[Reading, Measurement], float], channel: str | None = None) -> float | None:
             ratios = []
-            for then in like:
-                pairs = [pair for name, pair in _pairs(now, then).items() if channel in (None, name)]
+            for then, channels in compared:
+                pairs = [pair for name, pair in channels.items() if channel in (None, name)]
                 after, before = (math.hypot(*(amplitude(p[i], m) for p in pairs)) for i, m in enumerate((now, then)))
                 # Forces grow with the square of the speed, and a faster recording holds more noise.
                 allowed = max(_speed_ratio(now, then), 1) ** 2 * max((now.rate or 1) / (then.rate or 1), 1) ** 0.5

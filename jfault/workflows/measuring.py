@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from jfault.model import Model
 
 # Processes use the cores better than threads do, but take a second or two to start.
-PROCESSES_FROM, MOST_WORKERS = 200, 8
+PROCESSES_FROM, MOST_WORKERS = 200, 4
 SAVED_EVERY = 200
 _TABLE = "CREATE TABLE IF NOT EXISTS measurements (file TEXT PRIMARY KEY, stamp TEXT, measurement TEXT)"
 
