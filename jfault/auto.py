@@ -1,6 +1,7 @@
 """The one file that chooses: a recipe from what the user has, with the reason, and the parts that suit it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache, partial
 from typing import cast
@@ -8,11 +9,12 @@ from typing import cast
 from jfault import examples, frontends, recipes
 from jfault.augmentations import Stretch
 from jfault.data.recording import Recording
-from jfault.errors import UsageError, listed, one_of, warn
+from jfault.errors import InputError, UsageError, listed, one_of, warn
 from jfault.fitting import Request, Training
 from jfault.frontends import FrontEnd, OneChannel
 from jfault.frontends.densenet import TrunkMaps
 from jfault.frontends.dynamics import Dynamics
+from jfault.frontends.fingerprint import Fingerprint, likeness
 from jfault.frontends.image import Image
 from jfault.frontends.orders import OrderSpectra
 from jfault.frontends.rows import Rows
@@ -29,6 +31,8 @@ from jfault.methods.landmarks.method import Landmarks
 from jfault.methods.landmarks.state import LandmarkClassifier
 from jfault.methods.library.method import References
 from jfault.methods.library.state import Library
+from jfault.methods.matching.method import Matching
+from jfault.methods.matching.state import Matches
 from jfault.methods.prototypes import Prototypes
 from jfault.model import Model, load
 from jfault.nets.bncnn import BNCNN
@@ -43,11 +47,15 @@ from jfault.vibration.windows import VibrationWindowJudge
 NAMED = {recipe.name: recipe for name, recipe in vars(recipes).items() if isinstance(recipe, Recipe) and name[0] != "_"}
 # For each paper's situation: jfault's own recipe, and why it is preferred.
 _TUNED = {
-    "ftnn": ("class-mmd", "it does not assume that the target has the source's shares of the classes"),
+    "ftnn": ("matching", "it keeps the source's verdicts unless the target's recordings together show a shift"),
     "bncnn": ("rehearsal", "rehearsing the source keeps what a few labels do not show"),
     "fuzzy": ("nearest-reference", "a library needs few recordings, and takes new classes later"),
     "fdat": ("prototypes", "it tells normal operation, seen faults and described ones apart"),
 }
+
+_LINES = "fault lines, which carry over between machines, can be read"
+# `likeness` lies well above this between speeds or loads of one public rig, and well below it between two rigs.
+SAME_RESONANCES = 0.45
 
 _pretrained = cache(load)
 # Makes the examples for landmarks, with or without the target's labels. The choice may look at them first.
@@ -92,15 +100,43 @@ def _recipe(request: Request, on_lines: _OnLines) -> tuple[Recipe, str]:
     if paper:
         return NAMED[situation], f"{why}the paper's recipe was asked for"
     name, reason = _TUNED[situation]
-    if not init and (_lines_usable(request) or isinstance(request.front_end, OrderSpectra)):
-        if situation == "ftnn" and (request.front_end or not on_lines(False).same_machine or on_lines(False).decisive):
-            name, reason = "adapted-landmarks", "fault lines, which carry over between machines, can be read"
-        elif situation == "ftnn":
-            reason = "fault lines cannot tell this one machine's classes apart, and spectra show finer differences"
-        elif situation == "bncnn" and not asked:
-            name, reason = "landmarks", "fault lines, which carry over between machines, can be read"
+    if situation == "ftnn":
+        name, reason = _adaptation(request)
+    elif situation == "bncnn" and not asked and not init and _on_orders(request):
+        name, reason = "landmarks", _LINES
     caution = f". This is not the paper's {asked}, which --recipe paper runs" if asked else ""
     return NAMED[name], why + reason + caution
+
+
+def _adaptation(request: Request) -> tuple[str, str]:
+    """The recipe for a labelled source and an unlabelled target, and the reason for it."""
+    source, target, init, front_end = request.source, request.target, request.init, request.front_end
+    of_network = request.settings.keys() & settings(recipes.class_mmd.method).keys() - settings(Matching()).keys()
+    if init:
+        network = not isinstance(init.state, Matches)
+    else:
+        network = any(r.is_table for r in (*source, *target)) or not isinstance(front_end, Fingerprint | None)
+        if _on_orders(request) and (front_end or not _one_machine(source, target)):
+            return "adapted-landmarks", _LINES
+    if network or of_network:
+        cause = (
+            f"{listed(sorted(of_network))} can be set only in a network" if of_network else "this input needs a network"
+        )
+        return "class-mmd", f"{cause}, and this one does not assume that the target has the source's shares of classes"
+    return _TUNED["ftnn"]
+
+
+def _one_machine(source: Sequence[Recording], target: Sequence[Recording]) -> bool:
+    """Whether the domains share their bearing and their resonances, which then show more than fault lines do."""
+    if not (source and target and kinds.same_bearing(source, target)):
+        return False
+    with suppress(InputError):  # A recording can be long enough for its fault lines and too short for a spectrum.
+        return likeness(source, target) > SAME_RESONANCES
+    return False
+
+
+def _on_orders(request: Request) -> bool:
+    return _lines_usable(request) or isinstance(request.front_end, OrderSpectra)
 
 
 def _situation(request: Request, on_lines: _OnLines) -> tuple[str, str]:

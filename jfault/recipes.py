@@ -26,6 +26,7 @@ from jfault.methods.classifier import Spheres
 from jfault.methods.finetune import FineTune
 from jfault.methods.landmarks.method import Landmarks
 from jfault.methods.library.method import References
+from jfault.methods.matching.method import Matching
 from jfault.methods.prototypes import Prototypes
 from jfault.nets.bncnn import BNCNN
 from jfault.nets.densenet_weights import Weights
@@ -112,6 +113,12 @@ class_mmd = Recipe(
     ),
     "spectrum",
     summary="a network that aligns each class with itself, by one pseudo label for each recording",
+)
+matching = Recipe(
+    "matching",
+    Matching(),
+    "fingerprint",
+    summary="the target's recordings are matched to the source's by unbalanced transport, across a common shift",
 )
 
 landmarks = Recipe(

@@ -12,7 +12,7 @@ from jfault.data.recording import Recording
 from jfault.errors import UsageError, one_of
 from jfault.registry import Entry, lookup, register
 
-NAMES = ("raw", "spectrum", "orders", "image", "signature", "rows", "dynamics", "symptoms")
+NAMES = ("raw", "spectrum", "fingerprint", "orders", "image", "signature", "rows", "dynamics", "symptoms")
 
 
 class FrontEnd:

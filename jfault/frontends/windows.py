@@ -42,6 +42,12 @@ def standardise(x: np.ndarray) -> np.ndarray:
     return x / np.where(spread > 0, spread, 1)
 
 
+def triangles(bins: int, bands: int, overlap: float) -> np.ndarray:
+    """Bins x bands: the weights of evenly spaced triangular bands, each reaching ``overlap`` centres to either side."""
+    weights = np.maximum(1 - np.abs(np.linspace(0, bands - 1, bins)[:, None] - np.arange(bands)) / overlap, 0)
+    return (weights / weights.sum(0)).astype(np.float32)
+
+
 @register("jfault.raw")
 @dataclass(frozen=True)
 class Raw(OneChannel):
@@ -70,8 +76,8 @@ class Raw(OneChannel):
         mixed = max(rates) > 1.001 * min(rates)
         return replace(self, rate=float(min(rates)), band=SHARED_BAND if mixed else 1.0)
 
-    def windows(self, recording: Recording) -> np.ndarray:
-        """The standardised windows, as float32."""
+    def signal(self, recording: Recording) -> np.ndarray:
+        """The whole signal at the common rate and in the kept band."""
         own_rate = recording.need("rate")
         rate = self.rate or own_rate
         if own_rate < 0.999 * rate * self.band:
@@ -83,11 +89,17 @@ class Raw(OneChannel):
             raise InputError(
                 f"{recording.name}: too short: {seconds:.3g} s, and a window is {self.length / rate:.3g} s"
             )
-        if self.band < 1:
-            x = low_pass(x, self.band)
-        count = self.count or min(2 * len(x) // self.length - 1, self.most)
-        starts = np.linspace(0, len(x) - self.length, count).round().astype(int)
-        return standardise(np.lib.stride_tricks.sliding_window_view(x, self.length)[starts]).astype(np.float32)
+        return low_pass(x, self.band) if self.band < 1 else x
+
+    def cut(self, x: np.ndarray, length: int) -> np.ndarray:
+        """Standardised windows of a signal, as float32."""
+        count = self.count or min(2 * len(x) // length - 1, self.most)
+        starts = np.linspace(0, len(x) - length, count).round().astype(int)
+        return standardise(np.lib.stride_tricks.sliding_window_view(x, length)[starts]).astype(np.float32)
+
+    def windows(self, recording: Recording) -> np.ndarray:
+        """The standardised windows, as float32."""
+        return self.cut(self.signal(recording), self.length)
 
     def __call__(self, recording: Recording) -> np.ndarray:
         return self.windows(recording)
@@ -116,6 +128,4 @@ class Spectrum(Raw):
     def __call__(self, recording: Recording) -> np.ndarray:
         tapered = self.windows(recording) * np.hanning(self.length).astype(np.float32)
         amplitude = np.abs(np.fft.rfft(tapered)[:, 1 : int(self.length // 2 * self.band)])
-        places = np.linspace(0, self.bands - 1, amplitude.shape[1])
-        triangles = np.maximum(1 - np.abs(places[:, None] - np.arange(self.bands)) / self.overlap, 0)
-        return standardise(np.log(amplitude + self.floor) @ (triangles / triangles.sum(0)).astype(np.float32))
+        return standardise(np.log(amplitude + self.floor) @ triangles(amplitude.shape[1], self.bands, self.overlap))

@@ -65,7 +65,8 @@ def without_landmarks(lines: Classifier) -> LandmarkClassifier:
     return LandmarkClassifier(lines, marks, np.zeros((0, len(KINDS)), np.float32), np.zeros(0, np.float32), False)
 
 
-def _same_bearing(source: Sequence[Recording], target: Sequence[Recording]) -> bool:
+def same_bearing(source: Sequence[Recording], target: Sequence[Recording]) -> bool:
+    """Whether a bearing of the source has the fault orders of one of the target."""
     a, b = (np.unique([astuple(r.need("orders")) for r in part], axis=0) for part in (source, target))
     return bool((np.abs(a[:, None] / b - 1) < SAME_BEARING).all(2).any())
 
@@ -80,7 +81,7 @@ def _examples(
     alone, kept, every = not (source and target), (state.landmarks.classes >= 0).any(), [*source, *target]
     if kept and min(shared_highest([r]) for r in every) < 0.999 * (highest := front_end.highest or 0):
         raise UsageError(f"that model needs recordings of {2 * highest:g} Hz or more; start from pretrained")
-    if kept or alone or _same_bearing(source, target):
+    if kept or alone or same_bearing(source, target):
         shared = front_end if kept else front_end.fit(every, ())
         _, problem = pose(shared, source, target, fit=False)
         a, b = (by_recording(d.x, d) for d in (problem.source, problem.target))
