@@ -1,10 +1,13 @@
 from . import (
     alignments as alignments,
     augmentations as augmentations,
+    benchmarks as benchmarks,
     errors as errors,
     frontends as frontends,
+    nets as nets,
     recipes as recipes,
 )
+from .benchmarks.running import benchmark as benchmark
 from .data.bearings import Orders as Orders
 from .data.descriptions import Descriptions as Descriptions, read_descriptions as read_descriptions
 from .data.read import read as read

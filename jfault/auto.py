@@ -1,10 +1,13 @@
 """The one file that chooses: a recipe from what the user has, with the reason, and the parts that suit it."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache, partial
 from typing import cast
+
+import numpy as np
 
 from jfault import examples, frontends, recipes
 from jfault.augmentations import Stretch
@@ -37,6 +40,7 @@ from jfault.methods.prototypes import Prototypes
 from jfault.model import Model, load
 from jfault.nets.bncnn import BNCNN
 from jfault.nets.domain_cnn import DomainCNN
+from jfault.nets.wdcnn import WDCNN
 from jfault.process.judge import RowJudge
 from jfault.recipes import Recipe
 from jfault.training.settings import override, settings
@@ -205,7 +209,11 @@ def suited(recipe: Recipe, problem: Problem) -> Method:
     method, front_end, tuned, start = recipe.method, recipe.front_end, not recipe.published, problem.init
     spectra, rows, dynamics = (isinstance(front_end, kind) for kind in (Spectrum, Rows, Dynamics))
     if isinstance(method, Adapt):
-        net = partial(cast(type, method.net), regions=1 if type(front_end) is Raw else 64)
+        raw, net = type(front_end) is Raw, method.net
+        if net is recipes.SPECTRAL_WDCNN:
+            net = WDCNN if raw else net
+        else:
+            net = partial(cast(type, net), regions=1 if raw else 64)
         layers = ("features",) if start and not isinstance(start.net, DomainCNN) else method.layers
         return method.replace(net=net, augment=method.augment if spectra else None, layers=layers)
     if isinstance(method, FineTune):
@@ -273,6 +281,9 @@ def _posed(recipe: Recipe, request: Request, on_lines: _OnLines) -> Training:
     refit = not (init and isinstance(method, References))  # Saved references compare only under their own front end.
     front_end, problem = examples.pose(chosen, source, target, init.classes if init else (), refit)
     problem, notes = problem.replace(init=init and init.state), []
+    if len(names := Counter(request.origins)) > 1 and len(request.origins) == len(source):
+        problem = problem.replace(origins=np.array([list(names).index(name) for name in request.origins], np.int32))
+        notes.append(f"Sources: {', '.join(f'{name} ({count} recordings)' for name, count in names.items())}")
     if isinstance(method, Prototypes) and isinstance(front_end, Rows):
         problem = examples.with_normal_held_out(problem, front_end, source)
     if method.uses_attributes:

@@ -34,6 +34,8 @@ class Request:
     attributes: object = None
     init: Model | None = None
     settings: Mapping[str, object] = field(default_factory=dict)
+    origins: Sequence[str] = ()
+    """With several sources, the name of the one that each recording of ``source`` comes from."""
 
 
 class SweepOptions(TypedDict, total=False):
@@ -99,6 +101,17 @@ class Training:
         method, problem = self.prepared
         return self.model(*method.run(problem, seed, resume, progress), seed)
 
+    def run_seeds(self, seeds: Sequence[int], resume: PathLike | None, progress: bool) -> list[Model | None]:
+        """A model for each seed, or None where it diverged. They train together if JAX can trace the method."""
+        method, problem = self.prepared
+        if type(method).run is not Method.run:
+            return [self.run(seed, resume, progress) for seed in seeds]
+        members = engine.sweep(method.stages, method, problem, seeds=seeds, resume=resume, progress=progress)
+        return [
+            None if members.diverged_at[i] else self.model(members[i], members.history_of(i), seed)
+            for i, seed in enumerate(seeds)
+        ]
+
     def sweep(self, **options: Unpack[SweepOptions]) -> Sweep:
         """Train many. The arguments are those of `jfault.sweep`."""
         method, problem = self.prepared
@@ -133,8 +146,7 @@ class Sweep(engine.Members):
         return np.where(self.diverged_at > 0, np.nan, self.results[1])
 
     def __getitem__(self, index: int) -> Model:
-        history = {name: values[index] for name, values in self.history.items()}
-        return self.training.model(super().__getitem__(index)[0], history, **self.settings[index])
+        return self.training.model(super().__getitem__(index)[0], self.history_of(index), **self.settings[index])
 
     def best(self) -> Model:
         """The member with the highest label-free score."""

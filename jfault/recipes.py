@@ -11,7 +11,7 @@ from functools import partial
 
 from jaxtyping import PyTree
 
-from jfault import frontends
+from jfault import alignments, frontends
 from jfault.alignments import MMD, ClassMMD
 from jfault.augmentations import Stretch
 from jfault.frontends import FrontEnd
@@ -19,6 +19,7 @@ from jfault.frontends.densenet import TrunkMaps
 from jfault.frontends.rows import Rows
 from jfault.frontends.signature import LINES
 from jfault.judges import Judge
+from jfault.methods.adabn import AdaBN
 from jfault.methods.adapt import Adapt
 from jfault.methods.attributes import AttributeTransfer
 from jfault.methods.base import Method
@@ -31,6 +32,7 @@ from jfault.methods.prototypes import Prototypes
 from jfault.nets.bncnn import BNCNN
 from jfault.nets.densenet_weights import Weights
 from jfault.nets.domain_cnn import DomainCNN
+from jfault.nets.wdcnn import WDCNN
 from jfault.process.fading import Fading
 from jfault.process.limits import ControlLimits
 from jfault.training.settings import is_plain, override
@@ -114,6 +116,25 @@ class_mmd = Recipe(
     "spectrum",
     summary="a network that aligns each class with itself, by one pseudo label for each recording",
 )
+# The usual alignments of the literature share one small network and one training, so that only their losses differ.
+SPECTRAL_WDCNN = partial(WDCNN, channels=(16, 16), width=8, stride=4, hidden=64)
+_PLAIN: PyTree = {"net": SPECTRAL_WDCNN, "alignment": None, "beta": 0.0, "decay": True, "batch": 32, "steps": 400}
+_PLAIN |= {"learning_rate": 3e-3, "warm_up": 0.1}
+
+
+def _aligned(name: str, alignment: alignments.Alignment, summary: str, beta: float = 1.0) -> Recipe:
+    return Recipe(name, Adapt(**_PLAIN | {"alignment": alignment, "beta": beta}), "spectrum", summary=summary)
+
+
+dan = _aligned("dan", alignments.MultiKernelMMD(), "multi-kernel MMD (Long et al., 2015)")
+jan = _aligned("jan", alignments.JointMMD(), "joint MMD of features and probabilities (Long et al., 2017)")
+coral = _aligned("coral", alignments.Coral(), "Deep CORAL (Sun and Saenko, 2016)", beta=10.0)
+dann = _aligned("dann", alignments.DANN(), "a domain discriminator (Ganin et al., 2016)")
+cdan = _aligned("cdan", alignments.CDAN(), "a discriminator conditioned on the class (Long et al., 2018)")
+mcc = _aligned("mcc", alignments.MinimumClassConfusion(), "minimum class confusion (Jin et al., 2020)")
+sinkhorn = _aligned("sinkhorn", alignments.OptimalTransport(), "balanced optimal transport between batches")
+adabn = Recipe("adabn", AdaBN(**_PLAIN), "spectrum", summary="the target's statistics in batch norm (Li et al., 2018)")
+
 matching = Recipe(
     "matching",
     Matching(),

@@ -10,7 +10,7 @@ from jaxtyping import PyTree
 from jfault.alignments import MMD, Alignment, Batch, as_alignment
 from jfault.errors import UsageError, one_of
 from jfault.methods.base import UNLABELLED, Problem
-from jfault.methods.classifier import Classifier
+from jfault.methods.classifier import Boundary, Classifier
 from jfault.methods.network import NetworkMethod
 from jfault.nets import contract
 from jfault.ops import groups
@@ -76,11 +76,19 @@ class Adapt(NetworkMethod):
             one_of("activation", layer, activations)
 
     def draw(self, key: Array, problem: Problem, augment: PyTree = None) -> tuple[Array, Array, Array]:
-        """A batch, source first, with the source's labels and the target's recordings."""
+        """A batch, source first, with the source's labels and the target's recordings.
+
+        Of several sources it takes one at random, so that each is aligned with the target, and all count the same.
+        """
         source, target = problem.source, problem.target
         keys = jax.random.split(key, 3)
         share = jnp.where(source.y < 0, 0, 1 / groups.sizes(source.y, len(problem.classes))[source.y])
-        s = jax.random.choice(keys[0], len(source.x), (self.batch,), p=share if self.by_recording else None)
+        share = share if self.by_recording else None
+        if problem.origins is not None:
+            origins = problem.origins[source.group]
+            one = jax.random.randint(jax.random.fold_in(key, 3), (), 0, origins.max() + 1, jnp.int32)
+            share = jnp.where(origins == one, 1.0 if share is None else share, 0)
+        s = jax.random.choice(keys[0], len(source.x), (self.batch,), p=share)
         t = jax.random.choice(keys[1], len(target.x), (self.batch,)) if len(target.x) else s[:0]
         x = jnp.concatenate([source.x, target.x]).take(jnp.concatenate([s, len(source.x) + t]), axis=0, mode="clip")
         if augment:
@@ -150,14 +158,17 @@ class Adapt(NetworkMethod):
         return Carry(variables | {"params": params}, critic, optimiser, pooled, carry.augment), metrics
 
     def finish(self, carry: Carry, problem: Problem) -> Classifier:
+        net = self.network(problem)
+        found = contract.activations(net, carry.variables, problem.joined.x, "logits", "features")
+        return Classifier(net, carry.variables, self.bounded(problem, *found))
+
+    def bounded(self, problem: Problem, logits: Array, features: Array) -> Boundary:
         """The boundary takes in the target's examples by their predicted class, but for strays, which stay unknown."""
-        net, x = self.network(problem), problem.joined.x
-        logits, features = contract.activations(net, carry.variables, x, "logits", "features")
         labels = jnp.pad(problem.source.y, (0, len(problem.target.x)), constant_values=UNLABELLED)
-        _, novelty = self.boundary.fit(problem, features, labels).apply(x, features, logits)
+        _, novelty = self.boundary.fit(problem, features, labels).apply(problem.joined.x, features, logits)
         stray = novelty > jnp.maximum(self.stray * jnp.nanmedian(jnp.where(labels < 0, novelty, jnp.nan)), 1)
         labels = jnp.where((labels < 0) & ~stray, logits.argmax(1).astype(labels.dtype), labels)
-        return Classifier(net, carry.variables, self.boundary.fit(problem, features, labels))
+        return self.boundary.fit(problem, features, labels)
 
     def score(self, state: Classifier, problem: Problem) -> Array:
         """Source accuracy x the mean margin of the target between the source's classes.
@@ -176,4 +187,5 @@ class Adapt(NetworkMethod):
 
     def without_transfer(self, problem: Problem) -> tuple[Self, Problem] | None:
         """The same network trained on the source alone."""
-        return (self, problem.replace(target=problem.target.emptied())) if len(problem.target.x) else None
+        plain = self.replace(alignment=None, alpha=0.0, beta=0.0)
+        return (plain, problem.without_target()) if len(problem.target.x) else None

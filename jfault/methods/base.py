@@ -61,6 +61,7 @@ class Problem(struct.PyTreeNode):
         attributes: the descriptions of the classes, for a method that uses them.
         init: a state to start from.
         known: how many of the classes, from the first, are those of ``init``.
+        origins: with several sources, the number of the one that each of the source's recordings comes from.
         extra: whatever `Method.prepare` has worked out for the steps.
     """
 
@@ -71,6 +72,7 @@ class Problem(struct.PyTreeNode):
     init: PyTree = None
     known: int = static(0)
     extra: PyTree = None
+    origins: Values = None
 
     @property
     def normal(self) -> int | None:
@@ -87,6 +89,10 @@ class Problem(struct.PyTreeNode):
     def in_target(self) -> Array:
         """Which of the `joined` examples are the target's."""
         return jnp.arange(len(self.source.x) + len(self.target.x)) >= len(self.source.x)
+
+    def without_target(self) -> Problem:
+        """With the source alone."""
+        return self.replace(target=self.target.emptied())
 
     def as_type(self, dtype: type) -> Problem:
         """With the examples in that type."""
@@ -184,7 +190,7 @@ class Method(struct.PyTreeNode):
     def run(self, problem: Problem, seed: int, resume: PathLike | None, progress: bool) -> tuple[State, History]:
         """One training, driven from the host. A method that JAX cannot trace overrides this, and cannot be swept."""
         members = sweep(self.stages, self, problem, seeds=[seed], resume=resume, progress=progress)
-        return members[0], {name: values[0] for name, values in members.history.items()}
+        return members[0], members.history_of(0)
 
 
 ONE_STAGE = Stage(

@@ -49,6 +49,23 @@ def in_training(
     return activations, variables | {name: kept(flags, variables[name], moved[name]) for name in moving}
 
 
+def with_statistics_of(net: nn.Module, variables: PyTree, x: Array) -> PyTree:
+    """The variables with each batch norm's mean and variance replaced by those of its input on these examples."""
+
+    def measure(call: Callable[..., Array], args: PyTree, kwargs: PyTree, at: nn.module.InterceptorContext) -> Array:
+        layer = at.module
+        if not (isinstance(layer, nn.BatchNorm) and at.method_name == "__call__" and layer.path):
+            return call(*args, **kwargs)
+        fresh = layer.clone(use_running_average=False, momentum=0.0, parent=None)
+        normalised, measured = fresh.apply(layer.variables, args[0], mutable="batch_stats")
+        for name, value in measured["batch_stats"].items():
+            layer.put_variable("batch_stats", name, value)
+        return normalised
+
+    with nn.intercept_methods(measure):
+        return variables | net.apply(variables, x, train=False, mutable="batch_stats")[1]
+
+
 def kept(flags: Mapping[str, Array | bool], before: PyTree, after: PyTree) -> PyTree:
     """A collection of variables, in which each top-level layer whose flag is true stays bit for bit as it was."""
     choose = {name: partial(jnp.where, flags[name]) for name in flags if name in after}

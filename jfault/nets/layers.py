@@ -56,3 +56,26 @@ class Conv1d(nn.Module):
             bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
             y += jnp.tile(bias, self.phases).reshape(-1, *(1,) * (y.ndim - 1))
         return y
+
+
+def padded_conv(x: Float[Array, "channels n batch"], features: int, width: int, name: str) -> Array:
+    """A convolution with no bias that keeps the length, for use inside a compact module."""
+    padded = jnp.pad(x, ((0, 0), ((width - 1) // 2, width // 2), (0, 0)))
+    return Conv1d(features, width, use_bias=False, name=name)(padded)
+
+
+def strided_conv(x: Float[Array, "batch ..."], features: int, width: int, stride: int, name: str) -> Array:
+    """A first layer: ``padded_conv`` of one-channel signals at every ``stride``-th sample, which divides ``width``."""
+    x = x.reshape(len(x), -1)
+    return padded_conv(fold(jnp.pad(x, ((0, 0), (0, -x.shape[1] % stride))), stride), features, width // stride, name)
+
+
+def batch_norm(x: Float[Array, "channels ..."], train: bool, name: str) -> Array:
+    """Of each channel, for use inside a compact module."""
+    return nn.BatchNorm(use_running_average=not train, axis=0, momentum=0.9, name=name)(x)
+
+
+def halved(x: Float[Array, "channels n batch"]) -> Array:
+    """Max pooling by 2, unless only one position is left."""
+    pairs = x.shape[1] // 2
+    return jnp.maximum(x[:, : 2 * pairs : 2], x[:, 1 : 2 * pairs : 2]) if pairs else x

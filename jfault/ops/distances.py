@@ -9,12 +9,16 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 
+def squared_distances(x: Float[Array, "n d"], y: Float[Array, "m d"]) -> Float[Array, "n m"]:
+    """Squared Euclidean distances, whose gradient is finite everywhere."""
+    return jnp.maximum((x * x).sum(1)[:, None] + (y * y).sum(1) - 2 * jnp.matmul(x, y.T, precision="highest"), 0)
+
+
 def distances(x: Float[Array, "n d"], y: Float[Array, "m d"], manhattan: bool = False) -> Float[Array, "n m"]:
     """Euclidean or Manhattan distances, for use outside gradients."""
     if manhattan:
         return jnp.abs(x[:, None] - y).sum(2)
-    squares = (x * x).sum(1)[:, None] + (y * y).sum(1) - 2 * jnp.matmul(x, y.T, precision="highest")
-    return jnp.sqrt(jnp.maximum(squares, 0))
+    return jnp.sqrt(squared_distances(x, y))
 
 
 def novelty(*tests: tuple[ArrayLike, ArrayLike]) -> Array:

@@ -25,6 +25,17 @@ def cross_entropy(
     return optax.softmax_cross_entropy(logits, targets).mean()
 
 
+def entropy(logits: Float[Array, "... classes"]) -> Array:
+    """That of each row's softmax, in nats."""
+    return -(jax.nn.softmax(logits) * jax.nn.log_softmax(logits)).sum(-1)
+
+
+def certainty(logits: Float[Array, "n classes"]) -> Float[Array, " n"]:
+    """Weights in proportion to 1 + exp(-entropy), with a mean of 1, through which no gradient flows."""
+    weights = 1 + jnp.exp(-entropy(jax.lax.stop_gradient(logits)))
+    return weights / weights.mean()
+
+
 def layer_weights(discrepancies: Float[Array, " layers"]) -> Float[Array, " layers"]:
     """FTNN's dynamic weights, 1 - D_l / sum(D) with D clipped at 0, through which no gradient flows.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Literal
 
 import jax
@@ -40,8 +40,10 @@ def _linear(squares: Float[Array, "4 pairs"], bandwidth: ArrayLike | None) -> Ar
     return (k[0] - k[1] + k[2] - k[3]).mean()
 
 
-def _kernel_matrix(z: Float[Array, "n d"], bandwidth: ArrayLike | None = None) -> Float[Array, "n n"]:
-    """The kernel between all rows, by default at their median distance, for a sum with symmetric weights."""
+def _kernel_matrix(
+    z: Float[Array, "n d"], bandwidth: ArrayLike | None = None, scales: Sequence[float] = (1.0,)
+) -> Float[Array, "n n"]:
+    """The kernel between all rows, by default at ``scales`` x their median distance, for symmetric weights."""
     n = len(z)
     # Distances do not depend on the origin, but their rounding error does.
     squares = tricks.pair_squares(z - jax.lax.stop_gradient(z[0]))
@@ -51,6 +53,7 @@ def _kernel_matrix(z: Float[Array, "n d"], bandwidth: ArrayLike | None = None) -
         row, column = jnp.arange(half)[:, None], jnp.arange(n)
         pairs = jnp.where(column > row, squares[:half], squares[n - half :][::-1, ::-1])
         bandwidth = _median_bandwidth(pairs, (column > row) | ((column < row) & (row < n // 2)))
+        bandwidth *= jnp.asarray(scales, squares.dtype)
     return _kernel(squares, bandwidth)
 
 
@@ -111,6 +114,18 @@ def batch_mmd(batch: Float[Array, "n d"], estimator: Estimator) -> Float[Array, 
     if estimator == "linear":
         return _linear(tricks.ring_squares(batch.T.reshape(batch.shape[1], 4, -1)), None)
     return _quadratic(batch, len(batch) // 2, estimator, None)
+
+
+def joint_mmd(layers: Sequence[Float[Array, "n _"]], scales: Sequence[float] = (1.0,)) -> Float[Array, ""]:
+    """The unbiased MMD between the halves of a batch, with the product of the layers' kernels.
+
+    Each layer's is the mean of Gaussian kernels at ``scales`` times its median distance.
+    """
+    half = len(layers[0]) // 2
+    in_first = np.arange(2 * half) < half
+    weights = np.where(in_first[:, None] == in_first, (1 - np.eye(2 * half)) / (half * max(half - 1, 1)), -1 / half**2)
+    kernel = reduce(jnp.multiply, [_kernel_matrix(rows, scales=scales) for rows in layers])
+    return (weights.astype(kernel.dtype) * kernel).sum()
 
 
 def class_mmd(batch: Float[Array, "n d"], members: Float[Array, "n classes"]) -> Float[Array, ""]:

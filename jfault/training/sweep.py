@@ -47,6 +47,10 @@ class Members:
     def __len__(self) -> int:
         return len(self.settings)
 
+    def history_of(self, index: int) -> dict[str, np.ndarray]:
+        """One member's metrics at every step."""
+        return {name: values[index] for name, values in self.history.items()}
+
     def __getitem__(self, index: int) -> PyTree:
         """One member's result. A member that diverged has none."""
         if self.diverged_at[index]:
@@ -75,7 +79,7 @@ def _bytes(jaxpr: Jaxpr) -> int:
     return total
 
 
-def _fingerprint(text: object, arrays: Sequence[PyTree]) -> str:
+def fingerprint(text: object, arrays: Sequence[PyTree]) -> str:
     """A hash of a description, less the memory addresses of any functions in it, and of some arrays."""
     return checkpoint.digest(re.sub(r"0x[0-9a-f]+", "", str(text)), [np.asarray(array) for array in arrays])[:16]
 
@@ -123,7 +127,7 @@ def sweep(
         return measure(state, config, problem) if measure else state
 
     program = cache(lambda: jax.make_jaxpr(whole)(config, problem))
-    digest = cache(lambda: _fingerprint(program(), program().consts))
+    digest = cache(lambda: fingerprint(program(), program().consts))
     with loop.precision_of(problem):
         room = (devices[0].memory_stats() or {}).get("bytes_limit", CPU_BYTES)
         most = chunk or (1 if share <= len(devices) else max(1, room // max(_bytes(program().jaxpr), 1)))
@@ -139,7 +143,7 @@ def sweep(
                 kept = None
                 if resume:
                     leaves, layout = jax.tree.flatten((own, problem, first))
-                    folders.append(Path(resume) / f"chunk-{_fingerprint(layout, leaves)}")
+                    folders.append(Path(resume) / f"chunk-{fingerprint(layout, leaves)}")
                     kept = Resumption(folders[-1], digest)
                 outcomes.append(run_chunk(stages, *own, problem, devices, measure=measure, tick=tick, resumption=kept))
                 if kept and (number + 1 < chunks or hosts > 1):

@@ -120,7 +120,7 @@ class Landmarks(Method):
     def without_transfer(self, problem: Problem) -> tuple[Self, Problem] | None:
         """The source alone. With labels of the target there is none, as the model to start from is the baseline."""
         adapts = len(problem.target.x) and not self.uses_target_labels
-        return (self, problem.replace(target=problem.target.emptied())) if adapts else None
+        return (self, problem.without_target()) if adapts else None
 
     def score(self, state: LandmarkClassifier, problem: Problem) -> Array:
         return self.tuning.score(state.lines, problem.extra.tuning)

@@ -13,7 +13,7 @@ from jfault.errors import UsageError
 from jfault.methods.base import Domain, Method, Problem, State, Values
 from jfault.methods.matching.state import Matches
 from jfault.ops import groups
-from jfault.ops.distances import distances
+from jfault.ops.distances import squared_distances
 from jfault.ops.transport import priced_plan
 from jfault.training.loop import Metrics
 from jfault.training.settings import static
@@ -34,7 +34,7 @@ class Means(NamedTuple):
     scatter: Values
 
     def costs(self, a: Array, b: Array) -> Array:
-        return distances(a, b) ** 2 / self.scale
+        return squared_distances(a, b) / self.scale
 
 
 class Start(NamedTuple):
@@ -231,7 +231,7 @@ class Matching(Method):
 
     def without_transfer(self, problem: Problem) -> tuple[Self, Problem] | None:
         """The nearest recording of the source."""
-        return (self, problem.replace(target=problem.target.emptied())) if len(problem.target.x) else None
+        return (self, problem.without_target()) if len(problem.target.x) else None
 
 
 def _by_recording(examples: Domain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,18 +1,16 @@
-"""Losses that pull a network's features of the target towards those of the source."""
+"""What an alignment sees and gives, and the wrappers that make one from a function or a Flax module."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from flax import linen as nn, struct
 from jaxtyping import Array, Float, Int, PyTree
 
-from jfault.errors import UsageError, one_of
+from jfault.errors import UsageError
 from jfault.ops.losses import layer_weights
-from jfault.ops.mmd import ESTIMATORS, Estimator, batch_mmd, class_mmd
 from jfault.training.settings import static
 
 
@@ -31,6 +29,10 @@ class Batch(NamedTuple):
     labels: Int[Array, " n"]
     progress: Array
     key: Array
+
+    @property
+    def probabilities(self) -> Float[Array, "n classes"]:
+        return nn.softmax(self.logits)
 
 
 class Alignment(struct.PyTreeNode):
@@ -70,46 +72,6 @@ class Alignment(struct.PyTreeNode):
         return weights @ gaps, metrics
 
 
-class MMD(Alignment):
-    """The squared maximum mean discrepancy at the median bandwidth; see `jfault.mmd` for the estimators."""
-
-    name: ClassVar[str] = "mmd"
-
-    estimator: Estimator = static("unbiased")
-
-    def __post_init__(self) -> None:
-        one_of("estimator", self.estimator, ESTIMATORS)
-
-    def distance(self, params: PyTree, batch: Batch, layer: str) -> Array:
-        return batch_mmd(batch.layers[layer], self.estimator)
-
-
-class ClassMMD(Alignment):
-    """MMD of each class with itself, weighted by its share of the target. A class that the target lacks is left out."""
-
-    name: ClassVar[str] = "mmd"
-
-    def distance(self, params: PyTree, batch: Batch, layer: str) -> Array:
-        rows = batch.layers[layer]
-        return class_mmd(rows, jax.nn.one_hot(batch.labels, batch.logits.shape[1], dtype=rows.dtype))
-
-
-class Coral(Alignment):
-    """Deep CORAL (Sun and Saenko, 2016): |C_source - C_target|^2 / (4 d^2), for covariances C of d features.
-
-    >>> float(Coral()(jnp.array([[-1.0], [1.0]]), jnp.array([[5.0], [5.0]])))
-    1.0
-    """
-
-    name: ClassVar[str] = "coral"
-
-    def __call__(self, source: Float[Array, "n d"], target: Float[Array, "n d"]) -> Array:
-        s, t = ((rows - rows.mean(0)) / (len(rows) - 1) ** 0.5 for rows in (source, target))
-        # The same sum from products of rows, so that a wide layer needs no d x d matrix.
-        total = ((s @ s.T) ** 2).sum() + ((t @ t.T) ** 2).sum() - 2 * ((s @ t.T) ** 2).sum()
-        return total / (4.0 * source.shape[1] ** 2)
-
-
 class Function(Alignment):
     """Any function of the source's and the target's features."""
 
@@ -141,8 +103,3 @@ def as_alignment(given: object) -> Alignment | None:
     if isinstance(given, type) or not callable(given):
         raise UsageError(f"an alignment is an object such as Coral(), or a function of two arrays, not {given!r}")
     return Learnt(given) if isinstance(given, nn.Module) else Function(given)
-
-
-def reverse_gradient(x: Array) -> Array:
-    """``x`` with its gradient negated, so that the network learns to defeat a discriminator that reads it."""
-    return 2 * jax.lax.stop_gradient(x) - x

@@ -1,0 +1,192 @@
+"""Trains and scores every method on every task."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from jfault import auto
+from jfault.benchmarks import catalogue
+from jfault.benchmarks.comparison import Comparison
+from jfault.benchmarks.tasks import Task
+from jfault.data.recording import NORMAL, UNKNOWN, Recording
+from jfault.errors import UsageError, one_of, visible
+from jfault.fitting import Request, Training
+from jfault.model import Model
+from jfault.recipes import Recipe
+from jfault.training.checkpoint import PathLike
+from jfault.training.settings import settings as settings_of
+from jfault.training.sweep import fingerprint
+from jfault.workflows.evaluation import tally
+
+DEFAULT = "default"
+Row = dict[str, PyTree]
+
+
+def _named(methods: Iterable[str | Recipe]) -> dict[str, str | Recipe]:
+    """By the names that the results give them. A name that comes again is numbered."""
+    found, counts = {}, Counter[str]()
+    for method in methods:
+        if not isinstance(method, Recipe):
+            one_of("method", method, (DEFAULT, *auto.NAMED))
+        name = method if isinstance(method, str) else method.name
+        counts[name] += 1
+        found[name if counts[name] == 1 else f"{name}-{counts[name]}"] = method
+    return found
+
+
+def _settable(method: str | Recipe) -> set[str]:
+    """The settings that it has. The default has none here, as it stands for what a user gets."""
+    if method == DEFAULT:
+        return set()
+    config = (auto.NAMED[method] if isinstance(method, str) else method).method
+    return {name for name, s in settings_of(config).items() if s.field.name not in getattr(s.owner, "unused", ())}
+
+
+def training(task: Task, method: str | Recipe, settings: Mapping[str, object] | None = None) -> Training:
+    """What the benchmark trains. A paper's name is the paper's recipe, and ``cnn`` gets no target at all."""
+    paper = isinstance(method, str) and method != DEFAULT and auto.NAMED[method].published
+    target = [recording.replace(label=None, onset=None) for recording in task.target]
+    request = Request(None if method == DEFAULT else method, task.source, target, "paper" if paper else "tuned")
+    own = {name: value for name, value in (settings or {}).items() if name in _settable(method)}
+    chosen = auto.choose(replace(request, settings=own, origins=task.origins))
+    return replace(chosen, problem=chosen.problem.without_target()) if method == "cnn" else chosen
+
+
+def _outcome(model: Model, recording: Recording, examples: np.ndarray, novel: bool) -> Row:
+    """``right`` is 0 or 1, or for a table a share of its rows. For a novel class ``unknown`` is right too."""
+    found = tally(model, recording)
+    verdicts = sum(map(Counter, found.confusion.values()), Counter[str]())
+    likeliest = np.array([name.casefold() for name in model.classes])[model.predict(examples)[0].argmax(1)]
+    labels = [str(label).casefold() for label in model.front_end.labelled_part(recording).labels(len(examples))]
+    return {
+        "verdict": verdicts.most_common(1)[0][0],
+        "right": found.accuracy + novel * found.share(UNKNOWN),
+        "false_alarm": found.false_alarms if NORMAL in model.classes else None,
+        "windows": len(examples),
+        "windows_right": int((likeliest == labels).sum()),
+    }
+
+
+@dataclass
+class _Runner:
+    """Methods that differ only in their use of the target share one baseline, as do tasks with one source."""
+
+    seeds: Sequence[int]
+    resume: Path | None
+    progress: bool
+    baselines: dict[str, list[Model | None]] = field(default_factory=dict)
+    outcomes: dict[tuple[str, Task], list[list[Row]]] = field(default_factory=dict)
+    files: list[Path] = field(default_factory=list)
+
+    def _key(self, training: Training, more: Sequence[Recording] = ()) -> str:
+        recipe = training.recipe
+        leaves, layout = jax.tree.flatten((training.prepared, [recording.samples for recording in more]))
+        facts = [(r.name, r.label, r.onset, r.rate, r.rpm, r.orders) for r in more]
+        return fingerprint((layout, recipe.front_end, recipe.judge, self.seeds, facts), leaves)
+
+    def _scored(self, task: Task, training: Training, models: Sequence[Model | None]) -> list[list[Row]]:
+        """For each seed, an outcome for each recording. They are empty where the training diverged."""
+        front_end = training.front_end
+        tests = [(r, np.asarray(front_end(front_end.labelled_part(r))), task.is_novel(r)) for r in task.scored]
+        return [[_outcome(model, *test) if model else {} for test in tests] for model in models]
+
+    def _baseline(self, task: Task, training: Training) -> list[list[Row]]:
+        key = self._key(training)
+        if key not in self.baselines:
+            self.baselines[key] = training.run_seeds(self.seeds, self.resume, self.progress)
+        if (key, task) not in self.outcomes:
+            self.outcomes[key, task] = self._scored(task, training, self.baselines[key])
+        return self.outcomes[key, task]
+
+    def _rows(self, task: Task, training: Training) -> list[Row]:
+        if len(training.problem.target.x):
+            own = self._scored(task, training, training.run_seeds(self.seeds, self.resume, self.progress))
+            plain = training.without_transfer()
+            without = self._baseline(task, plain) if plain else [[{}] * len(task.scored)] * len(own)
+        else:
+            own = without = self._baseline(task, training)
+        return [
+            {"seed": seed, "recipe": training.recipe.name, "recording": r.name, "label": r.label}
+            | {"novel": task.is_novel(r), **outcome, "right_without": other.get("right")}
+            for seed, outcomes, others in zip(self.seeds, own, without, strict=True)
+            for r, outcome, other in zip(task.scored, outcomes, others, strict=True)
+        ]
+
+    def rows(self, task: Task, training: Training) -> list[Row]:
+        """One for each seed and recording, from an interrupted run if that got so far."""
+        self.outcomes = {key: found for key, found in self.outcomes.items() if key[1] is task}
+        if not self.resume:
+            return self._rows(task, training)
+        path = self.resume / f"scores-{self._key(training, task.scored)}.json"
+        self.files.append(path)
+        if not path.exists():
+            text = json.dumps(self._rows(task, training))
+            self.resume.mkdir(parents=True, exist_ok=True)
+            path.with_suffix(".part").write_text(text, encoding="utf-8")
+            path.with_suffix(".part").replace(path)
+        return json.loads(path.read_text(encoding="utf-8"))
+
+    def tidy(self) -> None:
+        for path in self.files:
+            path.unlink(missing_ok=True)
+        if self.resume:
+            with suppress(OSError):  # It stays if it holds anything else.
+                self.resume.rmdir()
+
+
+def benchmark(
+    tasks: str | Task | Iterable[str | Task],
+    methods: str | Recipe | Iterable[str | Recipe] = DEFAULT,
+    *,
+    seeds: int | Sequence[int] = 3,
+    settings: Mapping[str, object] | None = None,
+    resume: PathLike | None = None,
+    simulated: bool = False,
+    progress: bool = True,
+) -> Comparison:
+    """Train every method on every task, and score its verdicts beside those of the same method without the target.
+
+    Args:
+        tasks: names, prefixes or patterns, as `jfault.benchmarks.names` takes them; or a `Task` of your own data.
+        methods: recipes; the names of those in `jfault.recipes`; or ``"default"``, for what `jfault.train` chooses.
+        seeds: the seeds, or how many, from 0. They train together under ``vmap``.
+        settings: for every method that has them, such as ``{"steps": 300}``. They leave ``"default"`` as it is.
+        resume: a folder from which the same call picks up after an interruption. It is cleared at the end.
+        simulated: whether named tasks get simulated stand-ins for their data, with no download.
+        progress: whether to say on standard error what is running.
+    """
+    wanted = [tasks] if isinstance(tasks, str | Task) else list(tasks)
+    chosen = list(dict.fromkeys(t for w in wanted for t in ([w] if isinstance(w, Task) else catalogue.names(w))))
+    named = _named([methods] if isinstance(methods, str | Recipe) else methods)
+    runner = _Runner(
+        list(range(seeds) if isinstance(seeds, int) else seeds), Path(resume) if resume else None, progress
+    )
+    if not (chosen and named and runner.seeds):
+        raise UsageError("a benchmark needs at least one task, one method and one seed")
+    if len({task if isinstance(task, str) else task.name for task in chosen}) < len(chosen):
+        raise UsageError("two of the tasks have the same name")
+    if unused := (settings or {}).keys() - set().union(*map(_settable, named.values())):
+        raise UsageError(f"none of the methods has the setting {', '.join(sorted(unused))}")
+    for task in chosen:
+        if isinstance(task, Task):
+            task.check()
+    rows = []
+    for given in chosen:
+        task = catalogue.task(given, simulated) if isinstance(given, str) else given
+        for name, method in named.items():
+            if progress:
+                print(visible(f"{task.name}: {name}"), file=sys.stderr)
+            found = runner.rows(task, training(task, method, settings))
+            rows += [{"task": task.name, "method": name} | row for row in found]
+    runner.tidy()
+    return Comparison.of(rows)
