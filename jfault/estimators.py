@@ -1,6 +1,8 @@
-"""scikit-learn classifiers that run the four methods on arrays of examples.
+"""scikit-learn classifiers that run the methods on arrays of examples.
 
 Domains are marked as in SKADA: ``sample_domain`` is negative for a row of the target, and -1 in ``y`` means no label.
+SKADA also passes ``sample_domain`` and ``allow_source`` when it predicts. One model serves all domains, so they are
+accepted there and not used.
 """
 
 from collections.abc import Mapping
@@ -11,7 +13,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -27,11 +29,13 @@ from jfault.nets.domain_cnn import SHORTEST_EXAMPLE
 from jfault.recipes import Recipe
 from jfault.training.settings import override, settings
 
-__all__ = ["BNCNNClassifier", "FDATClassifier", "FTNNClassifier", "FuzzyClassifier"]
+__all__ = ["BNCNNClassifier", "FDATClassifier", "FTNNClassifier", "FuzzyClassifier", "MatchingClassifier"]
 
 Label = str | int | float
 Marks = ArrayLike | None
 Seed = int | np.random.RandomState | None
+
+_FROM_SKADA = {"sample_domain": True, "allow_source": True}
 
 
 def _labelled(y: np.ndarray) -> np.ndarray:
@@ -40,11 +44,18 @@ def _labelled(y: np.ndarray) -> np.ndarray:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _Estimator(ClassifierMixin, BaseEstimator):
+class _Estimator(ClassifierMixin, TransformerMixin, BaseEstimator):
     """A parameter that a subclass adds is a setting of its method, and None keeps the recipe's value."""
 
     _recipes: ClassVar[dict[str, Recipe]]
     _fewest_classes: ClassVar[int] = 2
+    # With these, scikit-learn's metadata routing, which SKADA turns on, needs no call of `set_fit_request`.
+    __metadata_request__fit: ClassVar = {"sample_domain": True, "groups": True}
+    __metadata_request__predict: ClassVar = _FROM_SKADA
+    __metadata_request__predict_proba: ClassVar = _FROM_SKADA
+    __metadata_request__transform: ClassVar = _FROM_SKADA
+    __metadata_request__score: ClassVar = _FROM_SKADA | {"sample_weight": True}
+
     recipe: str = "tuned"
     settings: Mapping[str, object] | None = None
     normal: Label = NORMAL
@@ -56,7 +67,8 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         Args:
             X: an example in each row, of any shape.
             y: the labels, with -1 where there is none.
-            sample_domain: negative for a row of the target. By default the target is the rows with no label.
+            sample_domain: negative for a row of the target, and another number for each source. By default the target
+                is the rows with no label.
             groups: the recording that each row was cut from. The rows of one recording are taken to share a class.
         """
         recipe = replace(self._recipe(), front_end=None)
@@ -90,7 +102,8 @@ class _Estimator(ClassifierMixin, BaseEstimator):
     ) -> tuple[Problem, dict[str, Label]]:
         """The rows as a problem, and the label that each class name stands for."""
         known = _labelled(y) | (sample_domain is None and set(y.tolist()) == {-1, 1})  # two classes, written as signs
-        in_target = ~known if sample_domain is None else column_or_1d(sample_domain) < 0
+        domains = np.where(known, 1, -1) if sample_domain is None else column_or_1d(sample_domain)
+        in_target = domains < 0
         check_consistent_length(y, in_target, y if groups is None else groups)
         known &= ~in_target | self._recipe().method.uses_target_labels
         if not known.any():
@@ -103,27 +116,40 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         # With no groups, each labelled class is one recording, and each unlabelled row is its own.
         keys = np.where(known, -1, np.arange(len(y))) if groups is None else column_or_1d(groups)
 
-        def domain(rows: np.ndarray) -> Domain:
-            recordings: dict[tuple[object, int], int] = {}
-            pairs = zip(keys[rows].tolist(), labels[rows], strict=True)
-            group = np.array([recordings.setdefault(pair, len(recordings)) for pair in pairs], np.int32)
-            return Domain(self._examples(x)[rows], labels[rows], group).take(np.argsort(group, kind="stable"))
+        def domain(rows: np.ndarray) -> tuple[Domain, np.ndarray]:
+            """With the number of the domain that each recording comes from."""
+            recordings: dict[tuple[int, object, int], int] = {}
+            marked = zip(domains[rows].tolist(), keys[rows].tolist(), labels[rows], strict=True)
+            group = np.array([recordings.setdefault(mark, len(recordings)) for mark in marked], np.int32)
+            examples = Domain(self._examples(x)[rows], labels[rows], group).take(np.argsort(group, kind="stable"))
+            return examples, np.unique([mark[0] for mark in recordings], return_inverse=True)[1].astype(np.int32)
 
-        return Problem(domain(~in_target), domain(in_target), classes), {name: label for label, name in names.items()}
+        (source, origins), (target, _) = domain(~in_target), domain(in_target)
+        problem = Problem(source, target, classes, origins=origins if origins.any() else None)
+        return problem, {name: label for label, name in names.items()}
 
-    def _predict(self, X: ArrayLike) -> Prediction:
+    def _checked(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         x = validate_data(self, X, allow_nd=True, dtype=np.float64, reset=False)
         if x.shape[1:] != self._shape:
             raise InputError(f"the examples have shape {x.shape[1:]}, but those in training had {self._shape}")
-        return self.model_.predict(self._examples(x))
+        return self._examples(x)
 
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+    def _predict(self, X: ArrayLike) -> Prediction:
+        x = self._checked(X)
+        return self.model_.predict(x)
+
+    def transform(self, X: ArrayLike, *, sample_domain: Marks = None, allow_source: bool = True) -> np.ndarray:
+        """The features by which the model compares the rows."""
+        x = self._checked(X)
+        return np.asarray(self.model_.embed(x), np.float64)
+
+    def predict_proba(self, X: ArrayLike, *, sample_domain: Marks = None, allow_source: bool = True) -> np.ndarray:
         """The probability of each of ``classes_``."""
         probabilities = np.asarray(self._predict(X).probabilities, np.float64)[:, self._order]
         return probabilities / probabilities.sum(1, keepdims=True)
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
+    def predict(self, X: ArrayLike, *, sample_domain: Marks = None, allow_source: bool = True) -> np.ndarray:
         """The most probable class. Whether a row is like any class at all is told by `novelty`."""
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
@@ -132,7 +158,15 @@ class _Estimator(ClassifierMixin, BaseEstimator):
         """A score for each row that exceeds 1 where no class covers it, which a Model would call ``unknown``."""
         return np.asarray(self._predict(X).novelty, np.float64)
 
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: Marks = None,
+        *,
+        sample_domain: Marks = None,
+        allow_source: bool = True,
+    ) -> float:
         """The accuracy on the rows that have a label."""
         predicted, labels = self.predict(X), column_or_1d(y)
         known = _labelled(labels) | (-1 in self.classes_.tolist())
@@ -174,6 +208,25 @@ class FTNNClassifier(_Estimator):
         x, labels = validate_data(self, X, y, allow_nd=True, dtype=np.float64, reset=False)
         problem, _ = self._problem(x, labels, sample_domain, None, self.model_.classes)
         return float(jax.jit(type(self.config_).score)(self.config_, self.state_, problem.as_type(np.float32)))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MatchingClassifier(_Estimator):
+    """Matches the target's recordings to the source's across a common shift, as `jfault.train` does by default.
+
+    Its features are compared as they are. Give ``groups``, since it works on the mean row of each recording.
+
+    Args:
+        reach: how far a source recording speaks for its class, in units of the distance between the classes.
+        crowding: how hard two different recordings of the target compete for one of the source; 0 for not at all.
+
+    The other arguments are those of `FTNNClassifier`. It has no paper recipe.
+    """
+
+    _recipes: ClassVar = {"tuned": recipes.matching}
+
+    reach: float | None = None
+    crowding: float | None = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypedDict, Unpack, cast
@@ -148,13 +149,27 @@ class Sweep(engine.Members):
     def __getitem__(self, index: int) -> Model:
         return self.training.model(super().__getitem__(index)[0], self.history_of(index), **self.settings[index])
 
-    def best(self) -> Model:
-        """The member with the highest label-free score."""
+    def best(self, score: Callable[[Model], float] | None = None) -> Model:
+        """The first seed of the setting whose score has the highest mean over the seeds. No seed is chosen.
+
+        Settings are ranked first by how few of their seeds diverged.
+
+        Args:
+            score: higher for a better model, such as its accuracy on held-out data. By default the label-free score.
+        """
         if self.diverged_at.all():
             raise DivergenceError("every member diverged; lower the learning rate")
-        if np.isnan(self.scores).all():
-            raise UsageError(f"{self.training.recipe.name} has no label-free score; compare members on held-out data")
-        return self[int(np.nanargmax(self.scores))]
+        alive = np.flatnonzero(self.diverged_at == 0).tolist()
+        scores = {index: float(score(self[index]) if score else self.scores[index]) for index in alive}
+        members = defaultdict(list)
+        for index in (index for index in alive if not np.isnan(scores[index])):
+            members[tuple(value for name, value in self.settings[index].items() if name != "seed")].append(index)
+        if not members:
+            cause = (
+                "the score is NaN for every member" if score else f"{self.training.recipe.name} has no label-free score"
+            )
+            raise UsageError(f"{cause}; give best() a function that scores a model on held-out data")
+        return self[max(members.values(), key=lambda seeds: (len(seeds), np.mean([scores[i] for i in seeds])))[0]]
 
 
 def fit(recipe: Recipe | Method, problem: Problem, seed: int = 0, progress: bool = True) -> Model:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 from itertools import permutations
 from typing import NamedTuple
 
@@ -22,11 +22,16 @@ def _between_loads(a: int, b: int, name: str, simulated: bool) -> Task:
     return Task(name, source, *splits.by_time(target, ADAPTED_SHARE))
 
 
+@cache
+def _adi_at(rpm: int) -> list[Recording]:
+    """The Z axis, with no bearing given. It is kept, as its text files are slow to read and small once read."""
+    return [recording.replace(orders=None) for recording in adi.load(rpm, axes="Z")]
+
+
 def _adi(sources: Sequence[int], target: int, name: str, simulated: bool) -> Task:
     if simulated:
         raise UsageError(f"{name} has no simulated stand-in")
-    *known, new = ([r.replace(orders=None) for r in adi.load(rpm, axes="Z")] for rpm in (*sources, target))
-    return Task.of(name, {f"{rpm} rpm": part for rpm, part in zip(sources, known, strict=True)}, new)
+    return Task.of(name, {f"{rpm} rpm": _adi_at(rpm) for rpm in sources}, _adi_at(target))
 
 
 def _uestc(a: int, b: int, name: str, simulated: bool) -> Task:

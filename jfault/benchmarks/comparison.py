@@ -38,7 +38,7 @@ def _figures(rows: pd.DataFrame) -> dict[str, object]:
 
 
 def gain_interval(rows: pd.DataFrame) -> tuple[float, float]:
-    """The 95% bootstrap interval of one method's mean gain over some tasks, each of whose seeds and recordings is drawn.
+    """The 95% bootstrap interval of one method's mean gain over some tasks, by drawing seeds and recordings.
 
     A recording's two verdicts, with and without the target, stay together.
     """
@@ -108,7 +108,7 @@ class Comparison:
         return style.to_latex(hrules=True, column_format="l" + "r" * cells.shape[1])
 
     def plot(self, by: Level = "task") -> Figure:
-        """A panel for each task or family: each method's accuracy, its own without the target, and the gain's interval."""
+        """A panel for each task or family: each method's accuracy with and without the target, and the interval."""
         from jfault.report import plots
 
         summary = 100 * self.summary(by)

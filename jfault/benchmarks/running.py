@@ -59,7 +59,7 @@ def training(task: Task, method: str | Recipe, settings: Mapping[str, object] | 
     request = Request(None if method == DEFAULT else method, task.source, target, "paper" if paper else "tuned")
     own = {name: value for name, value in (settings or {}).items() if name in _settable(method)}
     chosen = auto.choose(replace(request, settings=own, origins=task.origins))
-    return replace(chosen, problem=chosen.problem.without_target()) if method == "cnn" else chosen
+    return replace(chosen, problem=chosen.problem.without_target()) if chosen.recipe.name == "cnn" else chosen
 
 
 def _outcome(model: Model, recording: Recording, examples: np.ndarray, novel: bool) -> Row:
