@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import PyTree
 
 from jfault.errors import UsageError
 from jfault.methods.base import Domain, Method, Problem, State, Values
-from jfault.methods.matching.state import Matches
+from jfault.methods.matching.state import Matches, lacking
 from jfault.ops import groups
 from jfault.ops.distances import squared_distances
 from jfault.ops.transport import priced_plan
@@ -78,7 +79,9 @@ class Matching(Method):
 
     Attributes:
         reach: how far a source recording speaks for its class; ``own_reach``, a recording of the target.
+        sure: the distance within which the source's verdict stands even if the recording is left unmatched.
         healthy_favour: the cost that is taken off the healthy class, so that a near tie raises no alarm.
+        fault_margin: the cost by which a fault of the source must beat health, unless it is a close match.
         repeat: the cost under which two recordings are repeats of one condition.
         prior: how many conditions' worth of belief in no shift there is.
         crowding: the most that a crowded source recording charges, in typical costs. It is scaled by the share of the
@@ -88,7 +91,7 @@ class Matching(Method):
         explained: a match beyond ``reach`` must cost less than this share of what it did before the shift...
         farthest: ...and lie within this distance.
         caution: divided by the number of the target's conditions, the margin in cost by which a match must beat what
-            the source alone says, and by which a new fault must beat health.
+            the source alone says. A new fault must beat health by twice as much.
         chance: no match is kept if a typical one costs more than this share of a random one.
         softness: the cost that makes a class e times less probable.
         settling: the steps in which the blur comes down from four times its size, and no match is too far.
@@ -99,8 +102,10 @@ class Matching(Method):
     starts_from: ClassVar[type[State]] = Matches
 
     reach: float = 0.8
+    sure: float = 0.7
     own_reach: float = 0.6
     healthy_favour: float = 0.04
+    fault_margin: float = 0.25
     repeat: float = 0.06
     prior: float = 0.5
     crowding: float = 1.3
@@ -143,7 +148,9 @@ class Matching(Method):
 
         costs, repeats = means.costs(means.target, means.source), alike(means.target)
         nearest = (costs - self._favours(problem)).argmin(1)
-        classes = jnp.where(_at(costs, nearest) < self.reach**2, means.labels[nearest], -1)
+        own, to_health = _at(costs, nearest), jnp.where(_healthy(problem), costs, jnp.inf).min(1)
+        clear = _healthy(problem)[nearest] | (lacking(own, to_health, self.fault_margin) <= 1)
+        classes = jnp.where(clear & (own < self.reach**2), means.labels[nearest], -1)
         masses = 1 / repeats.sum(1)
         capacities = 1 / jnp.where(means.labels[:, None] == means.labels, alike(means.source), 0).sum(1)
         discounts = self._favours(problem) + jnp.where(classes[:, None] == means.labels, self.caution / masses.sum(), 0)
@@ -197,33 +204,46 @@ class Matching(Method):
         costs = carry.costs + carry.prices / 2
         chosen = jnp.where(classes[:, None] == means.labels, costs, jnp.inf).min(1)
         margin = jnp.where(_healthy(problem), costs, jnp.inf).min(1) - chosen
-        clear = margin > self.caution / start.masses.sum()
+        clear = margin > 2 * self.caution / start.masses.sum()
         if problem.normal is not None:
             clear |= classes == problem.normal
-        kept = (shares.max(1) > carry.shares[:, -1]) & clear & (contrast > 1 - self.chance)
+        matched, trusted = shares.max(1) > carry.shares[:, -1], contrast > 1 - self.chance
+        kept = matched & clear & trusted
+        # A new fault at the edge of a class is found out when that class's own recordings match far better.
+        crowded_out = (
+            ~matched & trusted & (start.costs.min(1) > self.sure**2) & (carry.prices[start.costs.argmin(1)] > 0)
+        )
+        fallback = jnp.where(crowded_out, -1, start.classes)
         plain = jax.nn.softmax((self._favours(problem) - start.costs) / self.softness) @ members
         plain = jnp.where(start.classes[:, None] < 0, plain, jax.nn.one_hot(start.classes, members.shape[1]))
-        return jnp.where(kept, classes, start.classes), jnp.where(kept[:, None], shares, plain), contrast
+        return jnp.where(kept, classes, fallback), jnp.where(kept[:, None], shares, plain), contrast
 
     def finish(self, carry: Carry, problem: Problem) -> Matches:
         """The source's recordings as they are and after the shift, and the target's with their verdicts."""
         means = problem.extra
         members = jax.nn.one_hot(means.labels, len(problem.classes), dtype=jnp.float32)
+        margins = jnp.where(_healthy(problem), 0, self.fault_margin).astype(jnp.float32)
 
-        def stored(centres: Array, shares: Array, favours: Values, reach: Values, strangeness: Values) -> list[Array]:
+        def stored(
+            centres: Array, shares: Array, reach: Values, of_source: bool, strangeness: Values = 0.0
+        ) -> list[Array]:
+            """The fields of `Matches` that have a row for each of these recordings."""
+            ones = jnp.ones(len(centres), jnp.float32)
             beliefs = jnp.log(jnp.maximum(shares / jnp.maximum(shares.max(1, keepdims=True), 1e-30), 1e-30))
-            each = favours * means.scale, jnp.sqrt(reach**2 * means.scale + means.scatter), strangeness
-            return [centres, beliefs, *(jnp.full(len(centres), values, jnp.float32) for values in each)]
+            favours, needed = (v * means.scale if of_source else 0 * ones for v in (self._favours(problem), margins))
+            radii = jnp.sqrt(reach**2 * means.scale + means.scatter) * ones
+            healthy = (shares.argmax(1) == (-1 if problem.normal is None else problem.normal)) & (strangeness == 0)
+            return [centres, beliefs, favours, radii, needed, healthy, strangeness * ones]
 
-        parts, contrast = [stored(means.source, members, self._favours(problem), self.reach, 0)], jnp.float32(0)
+        parts, contrast = [stored(means.source, members, self.reach, of_source=True)], jnp.float32(0)
         if len(means.target):
             classes, shares, contrast = self._verdicts(carry, problem)
             shift = jnp.where(contrast > 1 - self.chance, carry.shift, 0)
             strangeness = jnp.where(classes < 0, jnp.maximum(carry.start.costs.min(1) ** 0.5 / self.reach, 1.01), 0)
-            parts.append(stored(means.source + shift, members, self._favours(problem), self.own_reach, 0))
-            parts.append(stored(means.target, shares, 0, self.own_reach, strangeness))
-        centres, beliefs, favours, radii, strangeness = map(jnp.concatenate, zip(*parts, strict=True))
-        return Matches(centres, beliefs, favours, radii, strangeness, self.softness * means.scale, contrast)
+            parts.append(stored(means.source + shift, members, self.own_reach, of_source=True))
+            parts.append(stored(means.target, shares, self.own_reach, of_source=False, strangeness=strangeness))
+        rows: PyTree = map(jnp.concatenate, zip(*parts, strict=True))
+        return Matches(*rows, temperature=self.softness * means.scale, scatter=means.scatter, contrast=contrast)
 
     def score(self, state: Matches, problem: Problem) -> Array:
         """The contrast of the matches."""
@@ -245,7 +265,7 @@ def _by_recording(examples: Domain) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def _healthy(problem: Problem) -> Array:
     """Which of the source's recordings are."""
-    return problem.extra.labels == (-1 if problem.normal is None else problem.normal)
+    return jnp.asarray(problem.extra.labels) == (-1 if problem.normal is None else problem.normal)
 
 
 def _at(values: Array, columns: Array) -> Array:

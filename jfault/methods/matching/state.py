@@ -7,8 +7,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from jfault.methods.base import Prediction, State, Values
-from jfault.ops.distances import distances, novelty
+from jfault.ops.distances import novelty, squared_distances
 from jfault.registry import register
+
+
+def lacking(own: Array, to_health: Array, margin: Values) -> Array:
+    """Above 1 where a fault, at the cost ``own``, does not beat health by the margin or by twice that cost.
+
+    A faint fault and a healthy machine at another speed look alike, so only a close match can name one.
+    """
+    needed = jnp.minimum(margin, 2 * own)
+    return jnp.where(needed > 0, jnp.clip(2 - (to_health - own) / needed, 0, 2), 0)
 
 
 @register("jfault.matches")
@@ -20,8 +29,11 @@ class Matches(State):
         beliefs: the logarithm of each class's probability for it.
         favours: what is taken off squared distances from it.
         radii: how far it speaks for its class.
+        margins: how much nearer, in squared distance, an example must be to it than to health; see `lacking`.
+        healthy: whether its class is the healthy one.
         strangeness: 0 if it has a class. If not, the least novelty of the examples that lie nearest to it, above 1.
         temperature: the difference in squared distance that makes a class e times less probable.
+        scatter: the squared distance of an example from the mean of its own recording.
         contrast: how much nearer the target lay to its matches than to the source at large, from 0 to 1.
     """
 
@@ -29,14 +41,19 @@ class Matches(State):
     beliefs: Values
     favours: Values
     radii: Values
+    margins: Values
+    healthy: Values
     strangeness: Values
     temperature: Values
+    scatter: Values
     contrast: Values
 
     def predict(self, x: Array) -> Prediction:
-        gaps = distances(x.reshape(len(x), -1), self.centres)
-        costs = gaps**2 - self.favours
+        squares = squared_distances(x.reshape(len(x), -1), self.centres)
+        costs = squares - self.favours
         logits = (self.beliefs - costs[..., None] / self.temperature).max(1)
+        to_health = jnp.where(self.healthy, squares, jnp.inf).min(1, keepdims=True)
+        doubt = lacking(squares - self.scatter, to_health - self.scatter, self.margins)
         members = (self.beliefs.argmax(1) == logits.argmax(1)[:, None]) & (self.strangeness == 0)
-        distance = jnp.where(members, novelty((gaps, self.radii)), jnp.inf).min(1)
+        distance = jnp.where(members, novelty((jnp.sqrt(squares), self.radii), (doubt, 1.0)), jnp.inf).min(1)
         return Prediction(jax.nn.softmax(logits), jnp.maximum(distance, jnp.asarray(self.strangeness)[costs.argmin(1)]))
