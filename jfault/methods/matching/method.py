@@ -10,32 +10,13 @@ import numpy as np
 from jax import Array
 from jaxtyping import PyTree
 
-from jfault.errors import UsageError
-from jfault.methods.base import Domain, Method, Problem, State, Values
+from jfault.methods.base import UNLABELLED, Method, Problem, State, Values
+from jfault.methods.matching.means import Means
 from jfault.methods.matching.state import Matches, lacking
 from jfault.ops import groups
-from jfault.ops.distances import squared_distances
 from jfault.ops.transport import priced_plan
 from jfault.training.loop import Metrics
 from jfault.training.settings import static
-
-
-class Means(NamedTuple):
-    """The mean example of each recording, and the classes of the source's.
-
-    Attributes:
-        scale: the mean squared distance between source recordings of two classes. It is the unit of all costs.
-        scatter: the mean squared distance of a source example from the mean of its recording.
-    """
-
-    source: Values
-    labels: Values
-    target: Values
-    scale: Values
-    scatter: Values
-
-    def costs(self, a: Array, b: Array) -> Array:
-        return squared_distances(a, b) / self.scale
 
 
 class Start(NamedTuple):
@@ -44,16 +25,18 @@ class Start(NamedTuple):
     Attributes:
         costs: target x source.
         classes: what the source alone calls each recording of the target, or -1.
-        discounts: taken off the costs.
         others: target x target: 0 for two repeats of one condition, and 1 for two that are far apart.
     """
 
     costs: Array
     classes: Array
-    discounts: Array
     others: Array
     masses: Array
     capacities: Array
+
+    def covered(self, loads: Array) -> Array:
+        """The share of the source's capacity that those loads use."""
+        return jnp.minimum(loads, self.capacities).sum() / self.capacities.sum()
 
 
 class Carry(NamedTuple):
@@ -78,21 +61,22 @@ class Matching(Method):
     The *typical cost* is the median over the matches.
 
     Attributes:
-        reach: how far a source recording speaks for its class; ``own_reach``, a recording of the target.
-        sure: the distance within which the source's verdict stands even if the recording is left unmatched.
+        reach: how far a source recording speaks for its class; ``own_reach``, one in the target's domain.
         healthy_favour: the cost that is taken off the healthy class, so that a near tie raises no alarm.
-        fault_margin: the cost by which a fault of the source must beat health, unless it is a close match.
-        repeat: the cost under which two recordings are repeats of one condition.
+        fault_margin: the cost by which a fault must beat health for the source alone to name it, unless it is close.
+        repeat: two recordings are repeats of one condition under this share of the cost between the nearest two
+            classes thereabouts, or under the cost ``least_cost``.
         prior: how many conditions' worth of belief in no shift there is.
         crowding: the most that a crowded source recording charges, in typical costs. It is scaled by the share of the
             source that has a match, since a target with few of the source's classes is bound to crowd them.
         outside: what it costs to stay unmatched, in typical costs.
         blur: the entropic regularisation, in typical costs, which count as at least ``least_cost``.
-        explained: a match beyond ``reach`` must cost less than this share of what it did before the shift...
-        farthest: ...and lie within this distance.
-        caution: divided by the number of the target's conditions, the margin in cost by which a match must beat what
-            the source alone says. A new fault must beat health by twice as much.
+        explained: a match beyond ``reach`` must cost less than this share of what it did before the shift, and lie
+            within the distance ``farthest``.
+        caution: divided by the number of the target's conditions, the cost by which a matched fault must beat health.
         chance: no match is kept if a typical one costs more than this share of a random one.
+        cover: the share of the source that must have a match before a class that the source alone gave is changed.
+        sure: within this distance, such a class stands even if the recording is left unmatched.
         softness: the cost that makes a class e times less probable.
         settling: the steps in which the blur comes down from four times its size, and no match is too far.
         rounds: of Sinkhorn's iteration in each step.
@@ -102,82 +86,69 @@ class Matching(Method):
     starts_from: ClassVar[type[State]] = Matches
 
     reach: float = 0.8
-    sure: float = 0.7
     own_reach: float = 0.6
     healthy_favour: float = 0.04
     fault_margin: float = 0.25
-    repeat: float = 0.06
+    repeat: float = 0.4
+    least_cost: float = 0.04
     prior: float = 0.5
     crowding: float = 1.3
     outside: float = 2.6
     blur: float = 0.08
-    least_cost: float = 0.05
     explained: float = 0.85
     farthest: float = 1.1
-    caution: float = 0.3
+    caution: float = 0.6
     chance: float = 0.6
+    cover: float = 0.6
+    sure: float = 0.7
     softness: float = 0.05
     settling: int = static(4, least=1)
     rounds: int = static(8, least=1)
     steps: int = static(12, least=1)
 
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:
-        from scipy.spatial.distance import cdist
-
         _, problem = super().prepare(problem)
-        labelled = problem.source.take(problem.source.y >= 0)
-        (source, labels, scatter), (target, _, _) = _by_recording(labelled), _by_recording(problem.target)
-        if problem.init:
-            named = np.asarray(problem.init.strangeness) == 0
-            source = np.concatenate([problem.init.centres[named], source])
-            labels = np.concatenate([problem.init.beliefs.argmax(1)[named].astype(np.int32), labels])
-        apart = cdist(source, source, "sqeuclidean")[labels[:, None] != labels]
-        if not apart.any():
-            raise UsageError("matching needs labelled recordings of two or more classes, which differ, as --source")
-        return self, problem.replace(extra=Means(source, labels, target, np.float32(apart.mean()), scatter), init=None)
+        # The examples are left out, so that problems with as many recordings share their compilations.
+        none = problem.source.emptied()
+        return self, Problem(none, none, problem.classes, extra=Means.of(problem))
 
-    def _favours(self, problem: Problem) -> Array:
-        return jnp.where(_healthy(problem), self.healthy_favour, 0).astype(jnp.float32)
+    def _favours(self, means: Means) -> Array:
+        return jnp.where(means.healthy, self.healthy_favour, 0).astype(jnp.float32)
 
     def init(self, key: Array, problem: Problem) -> Carry:
         means: Means = problem.extra
+        costs, within = means.costs(means.target, means.source), means.costs(means.source, means.source)
+        nearest, same = (costs - self._favours(means)).argmin(1), means.labels[:, None] == means.labels
+        own, to_health = _at(costs, nearest), jnp.where(means.healthy, costs, jnp.inf).min(1)
+        clear = jnp.take(means.healthy, nearest) | (lacking(own, to_health, self.fault_margin) <= 1)
+        classes = jnp.where(clear & (own < self.reach**2), jnp.take(means.labels, nearest), UNLABELLED)
 
-        def alike(x: Array) -> Array:
-            near = jnp.exp(-((means.costs(x, x) / jnp.maximum(self.repeat, 1e-9)) ** 2))
-            return jnp.fill_diagonal(near, 1, inplace=False)
-
-        costs, repeats = means.costs(means.target, means.source), alike(means.target)
-        nearest = (costs - self._favours(problem)).argmin(1)
-        own, to_health = _at(costs, nearest), jnp.where(_healthy(problem), costs, jnp.inf).min(1)
-        clear = _healthy(problem)[nearest] | (lacking(own, to_health, self.fault_margin) <= 1)
-        classes = jnp.where(clear & (own < self.reach**2), means.labels[nearest], -1)
-        masses = 1 / repeats.sum(1)
-        capacities = 1 / jnp.where(means.labels[:, None] == means.labels, alike(means.source), 0).sum(1)
-        discounts = self._favours(problem) + jnp.where(classes[:, None] == means.labels, self.caution / masses.sum(), 0)
-        start = Start(costs, classes, discounts, 1 - repeats, masses, capacities)
-        shares = jnp.zeros((len(costs), len(capacities) + 1), jnp.float32)
-        return Carry(start, costs, jnp.zeros_like(capacities), shares, jnp.zeros_like(means.source[0]))
+        limits = jnp.maximum(self.repeat * jnp.where(same, jnp.inf, within).min(1), self.least_cost)
+        repeats = _repeats(means.costs(means.target, means.target), limits[nearest])
+        start = Start(costs, classes, 1 - repeats, 1 / repeats.sum(1), 1 / _repeats(within, limits).sum(1, where=same))
+        shares = jnp.zeros((len(costs), len(within) + 1), jnp.float32)
+        return Carry(start, costs, jnp.zeros_like(limits), shares, jnp.zeros_like(means.source[0]))
 
     def step(self, key: Array, index: Array, carry: Carry, problem: Problem) -> tuple[Carry, Metrics]:
         means, start = problem.extra, carry.start
         if not len(means.target):
             return carry, {"loss": jnp.float32(0)}
-        best = (carry.costs - start.discounts + carry.prices).argmin(1)
+        favoured = carry.costs - self._favours(means)
+        best = (favoured + carry.prices).argmin(1)
         loads = groups.sizes(best, len(start.capacities), start.masses)
         # Those that crowd one source recording share its vote, so that a mostly healthy target is not one opinion.
         votes = start.masses / jnp.maximum(loads / start.capacities, 1)[best]
-        covered = jnp.minimum(loads, start.capacities).sum() / start.capacities.sum()
         typical = jnp.maximum(_median(_at(carry.costs, best), votes), self.least_cost)
         unsettled = jnp.maximum(1 - index.astype(jnp.float32) / self.settling, 0)
         possible = carry.costs < jnp.clip(self.explained * start.costs, self.reach**2, self.farthest**2)
         shares, prices = priced_plan(
-            jnp.where(possible | (unsettled > 0), carry.costs - start.discounts, jnp.inf),
+            jnp.where(possible | (unsettled > 0), favoured, jnp.inf),
             start.masses,
             start.capacities,
             carry.prices,
-            highest=self.crowding * typical * covered,
+            highest=self.crowding * typical * start.covered(loads),
             outside=self.outside * typical,
-            blur=jnp.maximum(self.blur, 1e-4) * typical * 4**unsettled,
+            blur=jnp.maximum(self.blur * typical, 1e-6) * 4**unsettled,
             rounds=self.rounds,
         )
         matched = 1 - shares[:, -1]
@@ -188,60 +159,53 @@ class Matching(Method):
             return jnp.matmul(weights, moves, precision="highest") / jnp.maximum(total, 1e-9)
 
         costs = means.costs(means.target - shift(start.others * votes), means.source)
-        metrics = {"loss": typical, "matched": matched.mean(), "source_covered": covered}
+        metrics = {"loss": typical, "matched": matched.mean(), "source_covered": start.covered(loads)}
         return Carry(start, costs, prices, shares, shift(votes)), metrics
 
-    def _verdicts(self, carry: Carry, problem: Problem) -> tuple[Array, Array, Array]:
-        """For each target recording its class or -1, and each class's probability; and the matches' contrast."""
-        means, start = problem.extra, carry.start
-        members = jax.nn.one_hot(means.labels, len(problem.classes), dtype=jnp.float32)
-        shares = carry.shares[:, :-1] @ members
-        classes = shares.argmax(1).astype(jnp.int32)
-        own = _at(carry.costs, (carry.costs - start.discounts + carry.prices).argmin(1))
-        contrast = 1 - _median(own / jnp.average(carry.costs, 1, start.capacities), start.masses)
+    def _contrast(self, carry: Carry, means: Means) -> Array:
+        own = _at(carry.costs, (carry.costs - self._favours(means) + carry.prices).argmin(1))
+        return 1 - _median(own / jnp.average(carry.costs, 1, carry.start.capacities), carry.start.masses)
 
+    def _verdicts(
+        self, carry: Carry, means: Means, members: Array, trusted: Array, broad: Array
+    ) -> tuple[Array, Array]:
+        """For each target recording, each class's share of it and whether it is left unknown."""
+        start, shares = carry.start, carry.shares[:, :-1] @ members
+        matched, of_class = shares.max(1) > carry.shares[:, -1], members.T[shares.argmax(1)] > 0
         # Prices count half here: that health is crowded is weak evidence of a fault.
         costs = carry.costs + carry.prices / 2
-        chosen = jnp.where(classes[:, None] == means.labels, costs, jnp.inf).min(1)
-        margin = jnp.where(_healthy(problem), costs, jnp.inf).min(1) - chosen
-        clear = margin > 2 * self.caution / start.masses.sum()
-        if problem.normal is not None:
-            clear |= classes == problem.normal
-        matched, trusted = shares.max(1) > carry.shares[:, -1], contrast > 1 - self.chance
-        kept = matched & clear & trusted
+        margin = jnp.where(means.healthy, costs, jnp.inf).min(1) - jnp.where(of_class, costs, jnp.inf).min(1)
+        clear = (of_class & means.healthy).any(1) | (margin > self.caution / start.masses.sum())
+        adapted = matched & clear & trusted & (broad | (start.classes < 0))
         # A new fault at the edge of a class is found out when that class's own recordings match far better.
-        crowded_out = (
-            ~matched & trusted & (start.costs.min(1) > self.sure**2) & (carry.prices[start.costs.argmin(1)] > 0)
-        )
-        fallback = jnp.where(crowded_out, -1, start.classes)
-        plain = jax.nn.softmax((self._favours(problem) - start.costs) / self.softness) @ members
-        plain = jnp.where(start.classes[:, None] < 0, plain, jax.nn.one_hot(start.classes, members.shape[1]))
-        return jnp.where(kept, classes, fallback), jnp.where(kept[:, None], shares, plain), contrast
+        crowded_out = broad & ~matched & (start.costs.min(1) > self.sure**2) & (carry.prices[start.costs.argmin(1)] > 0)
+        plain = members[(start.costs - self._favours(means)).argmin(1)]
+        return jnp.where(adapted[:, None], shares, plain), ~adapted & (crowded_out | (start.classes < 0))
 
     def finish(self, carry: Carry, problem: Problem) -> Matches:
         """The source's recordings as they are and after the shift, and the target's with their verdicts."""
-        means = problem.extra
+        means, start = problem.extra, carry.start
         members = jax.nn.one_hot(means.labels, len(problem.classes), dtype=jnp.float32)
-        margins = jnp.where(_healthy(problem), 0, self.fault_margin).astype(jnp.float32)
+        of_source = self._favours(means), jnp.where(means.healthy, 0, self.fault_margin), 0.0
 
-        def stored(
-            centres: Array, shares: Array, reach: Values, of_source: bool, strangeness: Values = 0.0
-        ) -> list[Array]:
+        def stored(centres: Array, shares: Array, reach: Values, *more: Values) -> list[Array]:
             """The fields of `Matches` that have a row for each of these recordings."""
-            ones = jnp.ones(len(centres), jnp.float32)
-            beliefs = jnp.log(jnp.maximum(shares / jnp.maximum(shares.max(1, keepdims=True), 1e-30), 1e-30))
-            favours, needed = (v * means.scale if of_source else 0 * ones for v in (self._favours(problem), margins))
-            radii = jnp.sqrt(reach**2 * means.scale + means.scatter) * ones
-            healthy = (shares.argmax(1) == (-1 if problem.normal is None else problem.normal)) & (strangeness == 0)
-            return [centres, beliefs, favours, radii, needed, healthy, strangeness * ones]
+            favours, margins, strangeness = (jnp.full(len(centres), values, jnp.float32) for values in more)
+            beliefs = jnp.log(jnp.maximum(shares / shares.max(1, keepdims=True), 1e-30))
+            radii = jnp.full(len(centres), jnp.sqrt(reach**2 * means.scale + means.scatter))
+            healthy = jnp.asarray(np.arange(len(problem.classes)) == problem.normal)[shares.argmax(1)]
+            costs = favours * means.scale, margins * means.scale
+            return [centres, beliefs, radii, *costs, healthy & (strangeness == 0), strangeness]
 
-        parts, contrast = [stored(means.source, members, self.reach, of_source=True)], jnp.float32(0)
+        parts, contrast = [stored(means.source, members, self.reach, *of_source)], jnp.float32(0)
         if len(means.target):
-            classes, shares, contrast = self._verdicts(carry, problem)
-            shift = jnp.where(contrast > 1 - self.chance, carry.shift, 0)
-            strangeness = jnp.where(classes < 0, jnp.maximum(carry.start.costs.min(1) ** 0.5 / self.reach, 1.01), 0)
-            parts.append(stored(means.source + shift, members, self.own_reach, of_source=True))
-            parts.append(stored(means.target, shares, self.own_reach, of_source=False, strangeness=strangeness))
+            contrast = self._contrast(carry, means)
+            trusted = contrast > 1 - self.chance
+            broad = trusted & (start.covered(start.masses @ carry.shares[:, :-1]) > self.cover)
+            shares, unknown = self._verdicts(carry, means, members, trusted, broad)
+            strangeness = jnp.where(unknown, jnp.maximum(start.costs.min(1) ** 0.5 / self.reach, 1.01), 0)
+            parts.append(stored(means.source + jnp.where(broad, carry.shift, 0), members, self.own_reach, *of_source))
+            parts.append(stored(means.target, shares, self.own_reach, 0.0, 0.0, strangeness))
         rows: PyTree = map(jnp.concatenate, zip(*parts, strict=True))
         return Matches(*rows, temperature=self.softness * means.scale, scatter=means.scatter, contrast=contrast)
 
@@ -254,18 +218,10 @@ class Matching(Method):
         return (self, problem.without_target()) if len(problem.target.x) else None
 
 
-def _by_recording(examples: Domain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean and the label of each recording, or of each part with a label of its own; and the scatter about them."""
-    x = examples.x.reshape(len(examples.x), np.prod(examples.x.shape[1:]))
-    keys, rows, counts = np.unique(np.c_[examples.group, examples.y], axis=0, return_inverse=True, return_counts=True)
-    means = np.zeros((len(keys), x.shape[1]), np.float32)
-    np.add.at(means, rows, x / counts[rows, None])
-    return means, keys[:, 1].astype(np.int32), np.asarray(((x - means[rows]) ** 2).sum() / max(len(x), 1), np.float32)
-
-
-def _healthy(problem: Problem) -> Array:
-    """Which of the source's recordings are."""
-    return jnp.asarray(problem.extra.labels) == (-1 if problem.normal is None else problem.normal)
+def _repeats(costs: Array, limits: Array) -> Array:
+    """For each pair of recordings, near 1 if its cost is under the limits of both, and near 0 if it is well over."""
+    limit = jnp.maximum(jnp.minimum(limits[:, None], limits), 1e-9)
+    return jnp.fill_diagonal(jnp.exp(-((costs / limit) ** 2)), 1, inplace=False)
 
 
 def _at(values: Array, columns: Array) -> Array:

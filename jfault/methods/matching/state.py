@@ -39,8 +39,8 @@ class Matches(State):
 
     centres: Values
     beliefs: Values
-    favours: Values
     radii: Values
+    favours: Values
     margins: Values
     healthy: Values
     strangeness: Values
