@@ -15,9 +15,9 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 
 import common
 import ftnn_figures
@@ -26,124 +26,88 @@ from baselines.spectral import Dafd, Tca
 from results import Results
 
 import jfault
-from jfault import Domain, Evaluation, Model, Recipe, Recording, Training
+from jfault import Model, Recipe, benchmarks
+from jfault.benchmarks import Task
 from jfault.data import splits
 from jfault.datasets import cwru, rigs
-from jfault.examples import domain
 from jfault.frontends.windows import Raw, Spectrum
 
 TASKS = [f"load{n}/{a}-{b}" for n in (4, 10) for a, b in ((0, 2), (2, 0))] + ["machine/cwru-uestc", "machine/cwru-mfpt"]
 OTHER_TASKS = [f"load{n}/{a}-{b}" for n in (4, 10) for a, b in itertools.permutations(cwru.LOADS, 2)]
-ON_SPECTRA = {"tca": Tca(), "dafd": Dafd()}
 METHODS = ("cnn", "tca", "dafd", "ddc", "macnn", "ftnn", "cnn-tuned", "ftnn-tuned", "in-domain")
 GRID = {"alpha": (0, 0.01, 0.5), "beta": (0.1, 5, 50)}
 FULL_GRID = {"alpha": (0, 0.01, 0.05, 0.1, 0.5, 1), "beta": (0.01, 0.05, 0.1, 0.5, 1, 5, 10, 50)}
 WINDOWS_PER_CLASS = 101
 
 
-@dataclass(frozen=True)
-class Task:
-    """``test`` is ``target`` itself under the paper's protocol."""
-
-    name: str
-    source: list[Recording]
-    target: list[Recording]
-    test: list[Recording]
-    whole_target: list[Recording]
-
-    @classmethod
-    def load(cls, name: str, simulated: bool) -> Task:
-        family, pair = name.split("/")
-        a, b = pair.split("-")
-        if family == "load10":
-            source, whole = (cwru.load(int(load), labels="size", simulated=simulated) for load in (a, b))
-            return cls(name, source, *splits.by_time(whole, 0.8), whole)
-        source = cwru.load(int(a) if family == "load4" else 0, 14, simulated=simulated)
-        target = cwru.load(int(b), 14, simulated=simulated) if family == "load4" else rigs.load(b, simulated)
-        return cls(name, [r for r in source if r.label in {t.label for t in target}], target, target, target)
-
-    def training(self, method: str, steps: int | None) -> tuple[Training, Domain]:
-        """The method's training, which never reads the target's labels, and the labelled test examples."""
-        source, target, test = self.source, self.target, self.test
-        settings = {"steps": steps} if steps and method != "tca" else {}
-        if method == "in-domain":
-            (source, test), target = splits.by_time(self.whole_target, 0.5), []
-        if method.endswith("-tuned"):
-            front_end = None if self.name.startswith("machine") else Spectrum()
-            training = jfault.prepare("ftnn", source, target, front_end=front_end, settings=settings)
-        elif method in ON_SPECTRA:
-            recipe = Recipe(method, ON_SPECTRA[method], Spectrum(length=1200, count=WINDOWS_PER_CLASS))
-            training = jfault.prepare(recipe, source, target, settings=settings)
-        else:
-            recipe = getattr(jfault.recipes, "cnn" if method == "in-domain" else method)
-            training = jfault.prepare(recipe, source, target, front_end=Raw(count=WINDOWS_PER_CLASS), settings=settings)
-        if method in ("cnn", "cnn-tuned"):
-            training = training.without_transfer() or training
-        return training, domain(training.front_end, test, training.problem.classes)
+def load(name: str, simulated: bool) -> Task:
+    """The task of that name."""
+    family, a, b = name.replace("/", "-").split("-")
+    if family == "load10":
+        return replace(benchmarks.task(f"load/cwru/{a}-{b}", simulated), name=name)
+    source = cwru.load(int(a) if family == "load4" else 0, 14, simulated=simulated)
+    target = cwru.load(int(b), 14, simulated=simulated) if family == "load4" else rigs.load(b, simulated)
+    return Task(name, [r for r in source if r.label in {t.label for t in target}], target)
 
 
-def scores(model: Model, test: Domain) -> tuple[Evaluation, Evaluation]:
-    """Of each window's most probable class, as in the paper, and of its verdict, which may be unknown."""
-    prediction = model.predict(test.x)
-    forced = Evaluation.of_numbers(test.y, prediction.probabilities.argmax(1), model.classes)
-    return forced, Evaluation.of_numbers(test.y, prediction.verdicts, model.classes)
-
-
-def _last_layer(state: jfault.State, x: np.ndarray) -> np.ndarray:
-    return state.activations(x, "F2")[0]  # type: ignore[attr-defined]
+def recipe(method: str, steps: int | None) -> Recipe | str:
+    """A paper's method on its 101 windows a class, or the default."""
+    if method == "ftnn-tuned":
+        return "default"
+    if method in ("tca", "dafd"):
+        made = Recipe(method, Tca() if method == "tca" else Dafd(), Spectrum(length=1200, count=WINDOWS_PER_CLASS))
+    else:
+        made = getattr(jfault.recipes, method)(front_end=Raw(count=WINDOWS_PER_CLASS))
+    return made(steps=steps) if steps and method != "tca" else made
 
 
 def compare(task: Task, methods: Sequence[str], args: argparse.Namespace, results: Results) -> None:
     """The paper's table for one task, with its t-SNE and confusion plots, and the course of each training."""
-    views, rows = {}, {}
+    views, frames = {}, {}
+
+    def look(task: Task, method: str, models: Sequence[Model | None]) -> None:
+        if model := models[0]:
+            views[method.replace("default", "ftnn-tuned")] = ftnn_figures.View.of(model, task)
+            if any(name.startswith("kappa/") for name in model.history):
+                results.plot(ftnn_figures.history(model.history, method), f"{task.name}-history-{method}")
+
+    run = partial(jfault.benchmark, seeds=args.seeds, resume=args.out / "checkpoints")
+    if names := dict.fromkeys(m.replace("cnn-tuned", "ftnn-tuned") for m in methods if m != "in-domain"):
+        found = run(task, [recipe(method, args.steps) for method in names], inspect=look).frame
+        frames = {method.replace("default", "ftnn-tuned"): rows for method, rows in found.groupby("method")}
+    if "cnn-tuned" in methods:
+        tuned = frames["ftnn-tuned"]
+        frames["cnn-tuned"] = tuned.eval("accuracy = no_adaptation\nwindow_accuracy = window_accuracy - window_gain")
+    if "in-domain" in methods:
+        known, test = splits.by_time(task.target, 0.5)
+        frames["in-domain"] = run(Task(task.name, known, [], test), recipe("cnn", args.steps)).frame
     for method in methods:
-        print(f"{task.name}: {method}", file=sys.stderr)
-        training, test = task.training(method, args.steps)
-        if method in ON_SPECTRA:
-            models = [training.run(seed) for seed in range(args.seeds)]
-        else:
-            sweep = training.sweep(seeds=args.seeds, resume=args.out / "checkpoints")
-            models = [sweep[seed] for seed in range(args.seeds)]
-        forced, verdicts = zip(*(scores(model, test) for model in models), strict=True)
-        accuracy, first = [score.balanced_accuracy for score in forced], models[0]
-        protocol = "adapted on the test windows" if task.test is task.target and method != "in-domain" else "held out"
-        facts = {"recipe": first.recipe_name, "front_end": first.front_end.name, "protocol": protocol}
-        figures = {"accuracy": accuracy, "verdict_accuracy": [score.balanced_accuracy for score in verdicts]}
-        results.add(task.name, method, **figures, **facts, test_examples=len(test.y))
-        if any(name.startswith("kappa/") for name in first.history):
-            results.plot(ftnn_figures.history(first.history, method), f"{task.name}-history-{method}")
-        if method != "in-domain":
-            source, has_f2 = training.problem.source, method not in ON_SPECTRA and first.front_end.name != "orders"
-            features = [first.apply(_last_layer, x) if has_f2 else first.embed(x) for x in (source.x, test.x)]
-            rows[method], names = results.rows[-1], np.array(first.classes)
-            views[method] = ftnn_figures.View(features, (names[source.y], names[test.y]), forced[0])
-        else:
-            for row in rows.values():
-                row["transfer_loss"] = np.mean(accuracy) - np.mean(row["accuracy"])
-                row["transfer_ratio"] = np.mean(row["accuracy"]) / np.mean(accuracy)
+        accuracy, verdicts = (frames[method][name].tolist() for name in ("window_accuracy", "accuracy"))
+        figures = {"recipe": frames[method]["recipe"].iloc[0], "accuracy": accuracy, "verdict_accuracy": verdicts}
+        if "in-domain" in frames.keys() - {method}:
+            own = frames["in-domain"]["window_accuracy"].mean()
+            figures |= {"transfer_loss": own - np.mean(accuracy), "transfer_ratio": np.mean(accuracy) / own}
+        results.add(task.name, method, **figures)
     if views:
         results.plot(ftnn_figures.embeddings(views), f"{task.name}-tsne")
         results.plot(ftnn_figures.confusions(views), f"{task.name}-confusion")
 
 
 def explore(task: Task, args: argparse.Namespace, results: Results) -> None:
-    """The paper's maps over alpha and beta, with the member that the label-free score would choose."""
-    training, test = task.training("ftnn", args.steps)
+    """The paper's maps over alpha and beta, with the setting that the label-free score would choose."""
     grid = FULL_GRID if args.full else GRID
-    sweep = training.sweep(grid=grid, seeds=args.seeds, resume=args.out / "checkpoints")
+    options = {"seeds": args.seeds, "resume": args.out / "checkpoints"}
+    sweep = jfault.sweep(recipe("ftnn", args.steps), task.source, task.target, grid=grid, **options)
     accuracy, gap = np.full((2, len(sweep)), np.nan)
     for member in np.flatnonzero(sweep.diverged_at == 0):
-        model = sweep[int(member)]
-        accuracy[member] = scores(model, test)[0].balanced_accuracy
-        gap[member] = jfault.mmd(*(model.apply(_last_layer, x) for x in (training.problem.source.x, test.x)))
+        view = ftnn_figures.View.of(sweep[int(member)], task)
+        accuracy[member], gap[member] = view.score.accuracy, jfault.mmd(view.features[0], view.features[1])
     figures = {"accuracy": accuracy, "mmd": gap, "score": sweep.scores}
     maps = {name: values.reshape(-1, args.seeds) for name, values in figures.items()}
     settings = list(itertools.product(*grid.values()))
-    chosen = np.nan_to_num(maps["score"], nan=-np.inf).argmax(0)
-    best = int(np.nanargmax(np.nanmean(maps["accuracy"], 1)))
-    for method, at in (("ftnn-label-free-choice", chosen), ("ftnn-oracle", [best] * args.seeds)):
-        reached = maps["accuracy"][at, np.arange(args.seeds)]
-        results.add(task.name, method, recipe="ftnn", accuracy=reached, alpha_beta=[settings[i] for i in at])
+    for method, by in (("ftnn-label-free-choice", "score"), ("ftnn-oracle", "accuracy")):
+        best = np.nan_to_num(maps[by].mean(1), nan=-np.inf).argmax()
+        results.add(task.name, method, recipe="ftnn", accuracy=maps["accuracy"][best], alpha_beta=settings[best])
     results.extra.setdefault("sweep", {})[task.name] = {
         **grid,
         **{name: np.ma.masked_invalid(values) for name, values in maps.items()},
@@ -156,7 +120,7 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
     named = [task for task in OTHER_TASKS if task not in TASKS and task in (args.task or ())]
     names = common.tasks(args, TASKS + named, TASKS[:1]) if args.task or not args.sweep else TASKS[:1]
     methods = common.methods(args, METHODS)
-    for task in [Task.load(name, args.simulated) for name in names]:
+    for task in [load(name, args.simulated) for name in names]:
         if args.sweep:
             explore(task, args, results)
         else:
@@ -170,7 +134,9 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
         means = ", ".join(f"{method} {ratio:.2f}" for method, ratio in results.extra["transfer_ratio"].items())
         print(f"Transfer ratio over the tasks: {means}")
     if not args.sweep:
-        print("Accuracy is that of the likeliest class. load4 and machine score the windows that were adapted on.")
+        print(
+            "Accuracy is of windows, and verdict accuracy of recordings. load4 and machine score what was adapted on."
+        )
 
 
 def main(argv: Sequence[str] | None = None) -> None:

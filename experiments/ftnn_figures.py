@@ -7,11 +7,16 @@ from typing import NamedTuple
 
 import matrices
 import numpy as np
+from jax import Array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from jfault import Evaluation
+from jfault import Evaluation, Model
+from jfault.benchmarks import Task
+from jfault.examples import domain
 from jfault.frontends.series import trailing_mean
+from jfault.methods.classifier import Classifier
+from jfault.nets import DomainCNN
 from jfault.report import plots
 
 POINTS_PER_DOMAIN = 300
@@ -24,6 +29,19 @@ class View(NamedTuple):
     features: Sequence[np.ndarray]
     labels: Sequence[np.ndarray]
     score: Evaluation
+
+    @classmethod
+    def of(cls, model: Model, task: Task) -> View:
+        """The features are F2's where the network has that layer. The score is of each window's likeliest class."""
+        source, test = (domain(model.front_end, part, model.classes) for part in (task.source, task.scored))
+        has_f2 = isinstance(getattr(model.state, "net", None), DomainCNN)
+        features = [model.apply(_last_layer, x) if has_f2 else model.embed(x) for x in (source.x, test.x)]
+        score = Evaluation.of_numbers(test.y, model.predict(test.x).probabilities.argmax(1), model.classes)
+        return cls(features, [np.array(model.classes)[y] for y in (source.y, test.y)], score)
+
+
+def _last_layer(state: Classifier, x: Array) -> Array:
+    return state.activations(x, "F2")[0]
 
 
 def embeddings(views: Mapping[str, View]) -> Figure:

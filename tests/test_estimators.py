@@ -5,15 +5,16 @@ from functools import cache
 
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 from jfault.errors import InputError
-from jfault.estimators import BNCNNClassifier, FDATClassifier, FTNNClassifier, FuzzyClassifier
+from jfault.estimators import BNCNNClassifier, FDATClassifier, FTNNClassifier, FuzzyClassifier, MatchingClassifier
 
 # Each fault raises some blocks of variables. Class 0 is normal, and faults 7 and 8 have no examples.
 RAISED = (np.array([0, 1, 2, 4, 8, 3, 12, 5, 10])[:, None] >> np.arange(4)) & 1
@@ -123,3 +124,43 @@ def test_a_grid_search_over_a_pipeline_with_text_labels():
 def test_a_wrong_use_is_named(estimator, y, cause):
     with pytest.raises(InputError, match=cause):
         estimator.fit(X, y)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_transform_gives_the_models_features(name):
+    features = fitted(name).transform(TEST[0])
+    assert features.ndim == 2
+    assert LogisticRegression(max_iter=1000).fit(features, TEST[1]).score(features, TEST[1]) >= 0.9
+
+
+def test_skadas_pipelines_cross_validation_and_scorers():
+    with config_context(enable_metadata_routing=True):  # Importing SKADA sets that, and it must not outlast the test.
+        skada = pytest.importorskip("skada")
+        from skada.metrics import DeepEmbeddedValidation, PredictionEntropyScorer, SupervisedScorer
+        from skada.model_selection import SourceTargetShuffleSplit
+
+        masked, folds = np.where(DOMAIN < 0, -1, Y), SourceTargetShuffleSplit(1, random_state=0)
+
+        def score(estimator, scorer, **more):
+            options = {
+                "cv": folds,
+                "scoring": scorer,
+                "params": {"sample_domain": DOMAIN} | more,
+                "error_score": "raise",
+            }
+            return cross_validate(estimator, X, masked.copy(), **options)["test_score"][0]
+
+        pipeline = skada.make_da_pipeline(StandardScaler(), FuzzyClassifier(normal=0))
+        assert score(pipeline, SupervisedScorer(), target_labels=Y) >= 0.9
+        assert score(FuzzyClassifier(normal=0), SupervisedScorer(), target_labels=Y) >= 0.9
+        assert np.isfinite(
+            [score(pipeline, scorer()) for scorer in (PredictionEntropyScorer, DeepEmbeddedValidation)]
+        ).all()
+
+
+def test_matching_takes_groups_and_several_sources():
+    domain = np.where(DOMAIN < 0, -1, np.arange(len(Y)) % 2 + 1)
+    shifted = X + 6.0 * (domain < 0)[:, None] * np.tile([1, -1], 8)
+    model = MatchingClassifier(normal=0).fit(shifted, Y, sample_domain=domain, groups=Y)
+    assert model.score(shifted[domain < 0], Y[domain < 0]) == 1
+    assert np.median(model.novelty(shifted[domain < 0])) < 1

@@ -238,7 +238,7 @@ def bare(recordings):
     ("name", "data"),
     [
         ("adapted-landmarks", lambda: {"source": machine(), "target": unlabelled(machine(1))}),
-        ("class-mmd", lambda: {"source": bare(machine()), "target": bare(unlabelled(machine(1)))}),
+        ("matching", lambda: {"source": bare(machine()), "target": bare(unlabelled(machine(1)))}),
         ("ftnn", lambda: {"source": machine(), "target": unlabelled(machine(1)), "recipe": "paper"}),
         ("landmarks", lambda: {"source": machine(), "target": machine(1)}),
         ("landmarks", lambda: {"target": machine()}),

@@ -89,6 +89,14 @@ def test_a_diverging_rate_stops_the_training_and_marks_one_member(source):
     sweep = jfault.sweep("ftnn", source, target(), grid={"learning_rate": [10, 1e-3, 1e-9]}, chunk=1, **QUICK)
     assert list(sweep.diverged_at > 0) == [True, False, False]
     assert sweep.best().info["settings"]["learning_rate"] == 1e-3
+    assert sweep.best(lambda model: model.history["loss"][-1]).info["settings"]["learning_rate"] == 1e-9
+
+    # Two seeds of each rate. One lucky seed does not win, and nor does a rate at which a seed diverged.
+    twice = jax.tree.map(lambda leaf: leaf.repeat(2, 0), (sweep.results[0], sweep.history))
+    members = [{"learning_rate": rate, "seed": seed} for rate in (3.0, 2.0, 1.0) for seed in (0, 1)]
+    scores = np.array([1, 1, 0.9, 0.1, 0.5, 0.7])
+    best = jfault.Sweep(members, (twice[0], scores), twice[1], np.array([0, 5, 0, 0, 0, 0]), sweep.training).best()
+    assert (best.info["settings"]["learning_rate"], best.info["seed"]) == (1.0, 0)
 
 
 def numbered(sources, targets):
@@ -101,6 +109,15 @@ def test_unequal_domains_use_every_window_over_time():
     x = draws(jax.random.split(jax.random.key(0), 300), numbered(1044, 13))[0][..., 0]
     assert set(np.unique(x[:, :64])) == set(range(1044))
     assert set(np.unique(x[:, 64:])) == set(range(1044, 1057))
+
+
+def test_a_batch_comes_from_one_source_and_each_source_as_often():
+    problem = numbered(100, 10).replace(origins=np.arange(2, dtype="int32"))
+    problem = problem.replace(source=problem.source.replace(group=(np.arange(100) >= 90).astype("int32")))
+    x = jax.jit(jax.vmap(PAPER.draw, (0, None)))(jax.random.split(jax.random.key(0), 300), problem)[0][:, :64, 0]
+    small = np.asarray(x >= 90).mean(1)
+    assert set(small) == {0, 1}
+    assert small.mean() == pytest.approx(0.5, abs=0.1)
 
 
 def test_the_loss_is_the_papers():

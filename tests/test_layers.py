@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flax import linen as nn
 
-from jfault.nets.domain_cnn import DomainCNN
+from jfault.nets import WDCNN, DomainCNN, ResNet1D, contract
 from jfault.nets.layers import Conv1d
 
 
@@ -51,3 +51,39 @@ def test_the_forms_for_large_inputs_equal_those_for_small_ones(features, monkeyp
     small, variables = Conv1d(features, 3).init_with_output(jax.random.key(0), x)
     monkeypatch.setattr("jfault.nets.layers.SMALL", 0)
     np.testing.assert_allclose(Conv1d(features, 3).apply(variables, x), small, atol=1e-5)
+
+
+class PlainWDCNN(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        x = x[..., None]
+        for number, (width, stride, padding) in enumerate([(8, 4, (0, 4)), (3, 1, (1, 1))], 1):
+            x = nn.Conv(3, width, stride, [padding], use_bias=False, name=f"conv{number}")(x)
+            x = nn.max_pool(nn.relu(nn.BatchNorm(False, name=f"norm{number}")(x)), (2,), (2,))
+        return x.swapaxes(1, 2).reshape(len(x), -1)
+
+
+def test_wdcnn_equals_the_plain_one_and_adabn_takes_the_statistics_of_the_batch():
+    x = np.random.default_rng(0).normal(3, 2, size=(5, 40)).astype("float32")
+    net = WDCNN(2, channels=(3, 3), width=8, stride=4, hidden=4)
+
+    @jax.jit
+    def both():
+        variables = net.init(jax.random.key(0), x)
+        plain = variables["params"] | {"conv1": {"kernel": variables["params"]["conv1"]["kernel"].reshape(8, 1, 3)}}
+        expected, _ = PlainWDCNN().apply(variables | {"params": plain}, x, mutable="batch_stats")
+        return net.apply(contract.with_statistics_of(net, variables, x), x, train=False)["flat"], expected
+
+    np.testing.assert_allclose(*both(), atol=1e-4)
+
+
+@pytest.mark.parametrize("length", [1024, 7])
+@pytest.mark.parametrize("net", [WDCNN(3), ResNet1D(3, channels=(4, 8), blocks=1)], ids=["wdcnn", "resnet"])
+def test_the_networks_keep_the_contract_at_any_length(net, length):
+    assert {"features", "logits"} <= set(contract.check(net, (length,), 3)[0])
+
+
+def test_the_default_resnet_has_the_eighteen_layers():
+    params = jax.eval_shape(ResNet1D(3).init, jax.random.key(0), jnp.zeros((2, 64)))["params"]
+    kernels = [path for path, _ in jax.tree.leaves_with_path(params) if path[-1].key == "kernel"]
+    assert len([path for path in kernels if path[-2].key != "shortcut"]) == 18

@@ -23,6 +23,7 @@ def plant(mode):
 REQUESTS = {
     "ftnn-paper": lambda: jfault.prepare("ftnn", vibration(0), vibration(1), recipe="paper"),
     "ftnn-spectrum": lambda: jfault.prepare("ftnn", vibration(0), vibration(1), front_end="spectrum"),
+    "matching": lambda: jfault.prepare("matching", vibration(0), vibration(1)),
     "ftnn-pretrained": lambda: jfault.prepare("ftnn", vibration(0), vibration(1), init="pretrained"),
     "bncnn-paper": lambda: jfault.prepare("bncnn", plant(0), plant(1), recipe="paper"),
     "bncnn-tuned": lambda: jfault.prepare("bncnn", plant(0), plant(1)),

@@ -26,11 +26,11 @@ class Skada(Classical):
         source, target, nearest = problem.source, problem.target, self.make(n_neighbors=1)
         if not (self.adapter and len(target.x)):
             return Fitted(nearest.fit(source.x, source.y), np.asarray, len(problem.classes)), {}
-        import skada
-
-        adapter = getattr(skada, f"{self.adapter}Adapter")(**self.options or {})
         x, y = np.concatenate([source.x, target.x]).astype(float), np.concatenate([source.y, target.y])
-        with config_context(enable_metadata_routing=True):
+        with config_context():  # Importing SKADA changes scikit-learn's settings.
+            import skada
+
+            adapter = getattr(skada, f"{self.adapter}Adapter")(**self.options or {})
             moved = adapter.fit_transform(x, y, sample_domain=np.where(y < 0, -1, 1))
 
         def encode(rows: np.ndarray) -> np.ndarray:

@@ -17,19 +17,21 @@ if TYPE_CHECKING:
 
 Level = Literal["task", "family"]
 RESAMPLES = 2000
-_NUMBERS = ("right", "right_without", "false_alarm", "windows", "windows_right")
+_NUMBERS = ("right", "right_without", "false_alarm", "windows", "windows_right", "windows_right_without")
 _COLUMNS = ("task", "method", "seed", "recipe", "recording", "label", "novel", "verdict", *_NUMBERS)
 
 
 def _figures(rows: pd.DataFrame) -> dict[str, object]:
     """Of one training."""
     known, novel = rows[~rows["novel"]], rows[rows["novel"]]
+    windows = known[["windows_right", "windows_right_without"]].sum(min_count=1) / known["windows"].sum(min_count=1)
     return {
         "recipe": rows["recipe"].iloc[0],
         "accuracy": rows["right"].mean(),
-        "window_accuracy": known["windows_right"].sum() / (known["windows"].sum() or np.nan),
+        "window_accuracy": windows["windows_right"],
         "no_adaptation": rows["right_without"].mean(),
         "gain": (rows["right"] - rows["right_without"]).mean(),
+        "window_gain": windows["windows_right"] - windows["windows_right_without"],
         "known_accuracy": known["right"].mean(),
         "novel_accuracy": novel["right"].mean(),
         "false_alarms": rows["false_alarm"].mean(),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -29,7 +29,10 @@ from jfault.training.sweep import fingerprint
 from jfault.workflows.evaluation import tally
 
 DEFAULT = "default"
+KEPT_BASELINES = 8
 Row = dict[str, PyTree]
+Models = Sequence[Model | None]
+Inspector = Callable[[Task, str, Models], None]
 
 
 def _named(methods: Iterable[str | Recipe]) -> dict[str, str | Recipe]:
@@ -59,7 +62,9 @@ def training(task: Task, method: str | Recipe, settings: Mapping[str, object] | 
     request = Request(None if method == DEFAULT else method, task.source, target, "paper" if paper else "tuned")
     own = {name: value for name, value in (settings or {}).items() if name in _settable(method)}
     chosen = auto.choose(replace(request, settings=own, origins=task.origins))
-    return replace(chosen, problem=chosen.problem.without_target()) if chosen.recipe.name == "cnn" else chosen
+    if chosen.recipe.name == "cnn" and (plain := chosen.without_transfer()):
+        return replace(plain, recipe=replace(plain.recipe, name="cnn"))
+    return chosen
 
 
 def _outcome(model: Model, recording: Recording, examples: np.ndarray, novel: bool) -> Row:
@@ -84,6 +89,7 @@ class _Runner:
     seeds: Sequence[int]
     resume: Path | None
     progress: bool
+    inspect: Inspector | None
     baselines: dict[str, list[Model | None]] = field(default_factory=dict)
     outcomes: dict[tuple[str, Task], list[list[Row]]] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
@@ -94,43 +100,51 @@ class _Runner:
         facts = [(r.name, r.label, r.onset, r.rate, r.rpm, r.orders) for r in more]
         return fingerprint((layout, recipe.front_end, recipe.judge, self.seeds, facts), leaves)
 
-    def _scored(self, task: Task, training: Training, models: Sequence[Model | None]) -> list[list[Row]]:
+    def _scored(self, task: Task, training: Training, models: Models) -> list[list[Row]]:
         """For each seed, an outcome for each recording. They are empty where the training diverged."""
         front_end = training.front_end
         tests = [(r, np.asarray(front_end(front_end.labelled_part(r))), task.is_novel(r)) for r in task.scored]
         return [[_outcome(model, *test) if model else {} for test in tests] for model in models]
 
-    def _baseline(self, task: Task, training: Training) -> list[list[Row]]:
+    def _baseline(self, task: Task, training: Training) -> tuple[Models, list[list[Row]]]:
         key = self._key(training)
         if key not in self.baselines:
+            self.baselines = dict(list(self.baselines.items())[-KEPT_BASELINES:])
             self.baselines[key] = training.run_seeds(self.seeds, self.resume, self.progress)
         if (key, task) not in self.outcomes:
             self.outcomes[key, task] = self._scored(task, training, self.baselines[key])
-        return self.outcomes[key, task]
+        return self.baselines[key], self.outcomes[key, task]
 
-    def _rows(self, task: Task, training: Training) -> list[Row]:
+    def _rows(self, task: Task, name: str, training: Training) -> list[Row]:
         if len(training.problem.target.x):
-            own = self._scored(task, training, training.run_seeds(self.seeds, self.resume, self.progress))
-            plain = training.without_transfer()
-            without = self._baseline(task, plain) if plain else [[{}] * len(task.scored)] * len(own)
+            models: Models = training.run_seeds(self.seeds, self.resume, self.progress)
+            own, plain = self._scored(task, training, models), training.without_transfer()
+            without = self._baseline(task, plain)[1] if plain else [[{}] * len(task.scored)] * len(own)
         else:
-            own = without = self._baseline(task, training)
+            models, own = self._baseline(task, training)
+            without = own
+        if self.inspect:
+            self.inspect(task, name, models)
         return [
             {"seed": seed, "recipe": training.recipe.name, "recording": r.name, "label": r.label}
-            | {"novel": task.is_novel(r), **outcome, "right_without": other.get("right")}
+            | {
+                "novel": task.is_novel(r),
+                **outcome,
+            }
+            | {f"{figure}_without": other.get(figure) for figure in ("right", "windows_right")}
             for seed, outcomes, others in zip(self.seeds, own, without, strict=True)
             for r, outcome, other in zip(task.scored, outcomes, others, strict=True)
         ]
 
-    def rows(self, task: Task, training: Training) -> list[Row]:
+    def rows(self, task: Task, name: str, training: Training) -> list[Row]:
         """One for each seed and recording, from an interrupted run if that got so far."""
         self.outcomes = {key: found for key, found in self.outcomes.items() if key[1] is task}
         if not self.resume:
-            return self._rows(task, training)
+            return self._rows(task, name, training)
         path = self.resume / f"scores-{self._key(training, task.scored)}.json"
         self.files.append(path)
         if not path.exists():
-            text = json.dumps(self._rows(task, training))
+            text = json.dumps(self._rows(task, name, training))
             self.resume.mkdir(parents=True, exist_ok=True)
             path.with_suffix(".part").write_text(text, encoding="utf-8")
             path.with_suffix(".part").replace(path)
@@ -153,6 +167,7 @@ def benchmark(
     resume: PathLike | None = None,
     simulated: bool = False,
     progress: bool = True,
+    inspect: Inspector | None = None,
 ) -> Comparison:
     """Train every method on every task, and score its verdicts beside those of the same method without the target.
 
@@ -164,12 +179,14 @@ def benchmark(
         resume: a folder from which the same call picks up after an interruption. It is cleared at the end.
         simulated: whether named tasks get simulated stand-ins for their data, with no download.
         progress: whether to say on standard error what is running.
+        inspect: called after each training with the task, the method's name and each seed's model, or None where it
+            diverged. Use it to plot or to save them. It is not called again for what an interrupted run finished.
     """
     wanted = [tasks] if isinstance(tasks, str | Task) else list(tasks)
     chosen = list(dict.fromkeys(t for w in wanted for t in ([w] if isinstance(w, Task) else catalogue.names(w))))
     named = _named([methods] if isinstance(methods, str | Recipe) else methods)
     runner = _Runner(
-        list(range(seeds) if isinstance(seeds, int) else seeds), Path(resume) if resume else None, progress
+        list(range(seeds) if isinstance(seeds, int) else seeds), Path(resume) if resume else None, progress, inspect
     )
     if not (chosen and named and runner.seeds):
         raise UsageError("a benchmark needs at least one task, one method and one seed")
@@ -186,7 +203,7 @@ def benchmark(
         for name, method in named.items():
             if progress:
                 print(visible(f"{task.name}: {name}"), file=sys.stderr)
-            found = runner.rows(task, training(task, method, settings))
+            found = runner.rows(task, name, training(task, method, settings))
             rows += [{"task": task.name, "method": name} | row for row in found]
     runner.tidy()
     return Comparison.of(rows)

@@ -187,5 +187,5 @@ class Adapt(NetworkMethod):
 
     def without_transfer(self, problem: Problem) -> tuple[Self, Problem] | None:
         """The same network trained on the source alone."""
-        plain = self.replace(alignment=None, alpha=0.0, beta=0.0)
+        plain = self.replace(alignment=None, layers=(), alpha=0.0, beta=0.0)
         return (plain, problem.without_target()) if len(problem.target.x) else None

@@ -93,7 +93,7 @@ class Matching(Method):
     least_cost: float = 0.04
     prior: float = 0.5
     crowding: float = 1.3
-    outside: float = 2.6
+    outside: float = 2.4
     blur: float = 0.08
     explained: float = 0.85
     farthest: float = 1.1
