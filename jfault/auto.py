@@ -1,18 +1,23 @@
 """The one file that chooses: a recipe from what the user has, with the reason, and the parts that suit it."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache, partial
 from typing import cast
 
+import numpy as np
+
 from jfault import examples, frontends, recipes
 from jfault.augmentations import Stretch
 from jfault.data.recording import Recording
-from jfault.errors import UsageError, listed, one_of, warn
+from jfault.errors import InputError, UsageError, listed, one_of, warn
 from jfault.fitting import Request, Training
 from jfault.frontends import FrontEnd, OneChannel
 from jfault.frontends.densenet import TrunkMaps
 from jfault.frontends.dynamics import Dynamics
+from jfault.frontends.fingerprint import Fingerprint, likeness
 from jfault.frontends.image import Image
 from jfault.frontends.orders import OrderSpectra
 from jfault.frontends.rows import Rows
@@ -29,10 +34,13 @@ from jfault.methods.landmarks.method import Landmarks
 from jfault.methods.landmarks.state import LandmarkClassifier
 from jfault.methods.library.method import References
 from jfault.methods.library.state import Library
+from jfault.methods.matching.method import Matching
+from jfault.methods.matching.state import Matches
 from jfault.methods.prototypes import Prototypes
 from jfault.model import Model, load
 from jfault.nets.bncnn import BNCNN
 from jfault.nets.domain_cnn import DomainCNN
+from jfault.nets.wdcnn import WDCNN
 from jfault.process.judge import RowJudge
 from jfault.recipes import Recipe
 from jfault.training.settings import override, settings
@@ -43,11 +51,15 @@ from jfault.vibration.windows import VibrationWindowJudge
 NAMED = {recipe.name: recipe for name, recipe in vars(recipes).items() if isinstance(recipe, Recipe) and name[0] != "_"}
 # For each paper's situation: jfault's own recipe, and why it is preferred.
 _TUNED = {
-    "ftnn": ("class-mmd", "it does not assume that the target has the source's shares of the classes"),
+    "ftnn": ("matching", "it keeps the source's verdicts unless the target's recordings together show a shift"),
     "bncnn": ("rehearsal", "rehearsing the source keeps what a few labels do not show"),
     "fuzzy": ("nearest-reference", "a library needs few recordings, and takes new classes later"),
     "fdat": ("prototypes", "it tells normal operation, seen faults and described ones apart"),
 }
+
+_LINES = "fault lines, which carry over between machines, can be read"
+# `likeness` lies well above this between speeds or loads of one public rig, and well below it between two rigs.
+SAME_RESONANCES = 0.45
 
 _pretrained = cache(load)
 # Makes the examples for landmarks, with or without the target's labels. The choice may look at them first.
@@ -92,15 +104,43 @@ def _recipe(request: Request, on_lines: _OnLines) -> tuple[Recipe, str]:
     if paper:
         return NAMED[situation], f"{why}the paper's recipe was asked for"
     name, reason = _TUNED[situation]
-    if not init and (_lines_usable(request) or isinstance(request.front_end, OrderSpectra)):
-        if situation == "ftnn" and (request.front_end or not on_lines(False).same_machine or on_lines(False).decisive):
-            name, reason = "adapted-landmarks", "fault lines, which carry over between machines, can be read"
-        elif situation == "ftnn":
-            reason = "fault lines cannot tell this one machine's classes apart, and spectra show finer differences"
-        elif situation == "bncnn" and not asked:
-            name, reason = "landmarks", "fault lines, which carry over between machines, can be read"
+    if situation == "ftnn":
+        name, reason = _adaptation(request)
+    elif situation == "bncnn" and not asked and not init and _on_orders(request):
+        name, reason = "landmarks", _LINES
     caution = f". This is not the paper's {asked}, which --recipe paper runs" if asked else ""
     return NAMED[name], why + reason + caution
+
+
+def _adaptation(request: Request) -> tuple[str, str]:
+    """The recipe for a labelled source and an unlabelled target, and the reason for it."""
+    source, target, init, front_end = request.source, request.target, request.init, request.front_end
+    of_network = request.settings.keys() & settings(recipes.class_mmd.method).keys() - settings(Matching()).keys()
+    if init:
+        network = not isinstance(init.state, Matches)
+    else:
+        network = any(r.is_table for r in (*source, *target)) or not isinstance(front_end, Fingerprint | None)
+        if _on_orders(request) and (front_end or not _one_machine(source, target)):
+            return "adapted-landmarks", _LINES
+    if network or of_network:
+        cause = (
+            f"{listed(sorted(of_network))} can be set only in a network" if of_network else "this input needs a network"
+        )
+        return "class-mmd", f"{cause}, and this one does not assume that the target has the source's shares of classes"
+    return _TUNED["ftnn"]
+
+
+def _one_machine(source: Sequence[Recording], target: Sequence[Recording]) -> bool:
+    """Whether the domains share their bearing and their resonances, which then show more than fault lines do."""
+    if not (source and target and kinds.same_bearing(source, target)):
+        return False
+    with suppress(InputError):  # A recording can be long enough for its fault lines and too short for a spectrum.
+        return likeness(source, target) > SAME_RESONANCES
+    return False
+
+
+def _on_orders(request: Request) -> bool:
+    return _lines_usable(request) or isinstance(request.front_end, OrderSpectra)
 
 
 def _situation(request: Request, on_lines: _OnLines) -> tuple[str, str]:
@@ -169,7 +209,11 @@ def suited(recipe: Recipe, problem: Problem) -> Method:
     method, front_end, tuned, start = recipe.method, recipe.front_end, not recipe.published, problem.init
     spectra, rows, dynamics = (isinstance(front_end, kind) for kind in (Spectrum, Rows, Dynamics))
     if isinstance(method, Adapt):
-        net = partial(cast(type, method.net), regions=1 if type(front_end) is Raw else 64)
+        raw, net = type(front_end) is Raw, method.net
+        if net is recipes.SPECTRAL_WDCNN:
+            net = WDCNN if raw else net
+        else:
+            net = partial(cast(type, net), regions=1 if raw else 64)
         layers = ("features",) if start and not isinstance(start.net, DomainCNN) else method.layers
         return method.replace(net=net, augment=method.augment if spectra else None, layers=layers)
     if isinstance(method, FineTune):
@@ -237,6 +281,9 @@ def _posed(recipe: Recipe, request: Request, on_lines: _OnLines) -> Training:
     refit = not (init and isinstance(method, References))  # Saved references compare only under their own front end.
     front_end, problem = examples.pose(chosen, source, target, init.classes if init else (), refit)
     problem, notes = problem.replace(init=init and init.state), []
+    if len(names := Counter(request.origins)) > 1 and len(request.origins) == len(source):
+        problem = problem.replace(origins=np.array([list(names).index(name) for name in request.origins], np.int32))
+        notes.append(f"Sources: {', '.join(f'{name} ({count} recordings)' for name, count in names.items())}")
     if isinstance(method, Prototypes) and isinstance(front_end, Rows):
         problem = examples.with_normal_held_out(problem, front_end, source)
     if method.uses_attributes:
