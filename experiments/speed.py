@@ -21,8 +21,7 @@ from jfault.report.plots import panels
 
 # A task's name is the stem here and the suffix of its case, up to any slash; what follows a slash is a variant.
 MODULES = {
-    "ftnn": "ftnn",
-    "bncnn-step": "bncnn_step",
+    "": "steps",
     "densenet": "densenet",
     "mmd": "mmd",
     "closure": "closure",
@@ -91,6 +90,7 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
         "compile_seconds": "{:.1f}".format,
         "peak_mb": "{:.0f}".format,
         "difference": "{:.0e}".format,
+        "gradient_difference": "{:.0e}".format,
     }
     results.show(list(formats), **formats)
     _chart(results)

@@ -17,10 +17,10 @@ from jfault.errors import StorageError, UsageError
 from jfault.frontends import FrontEnd
 from jfault.judges import Judge
 from jfault.methods.base import History, Prediction, State
+from jfault.ops.precision import full_precision, precision_of
 from jfault.registry import register
 from jfault.training import checkpoint
 from jfault.training.checkpoint import PRETRAINED, PathLike
-from jfault.training.loop import precision_of
 
 # Examples are predicted in batches of one shape, so that no length of file needs a new compilation.
 BATCH_BYTES = 2**18
@@ -71,7 +71,7 @@ class Model:
         if not self.state.compiled:
             return jax.device_get(function(self.state, x))
         size, parts = int(np.clip(BATCH_BYTES // x[0].nbytes, 1, 256)), []
-        with precision_of(self.state):
+        with precision_of(self.state), full_precision():
             for start in range(0, len(x), size):
                 batch = x[start : start + size]
                 padding = [(0, size - len(batch))] + [(0, 0)] * (x.ndim - 1)

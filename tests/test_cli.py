@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -250,3 +251,15 @@ def test_no_escape_or_turn_of_direction_reaches_the_terminal_or_a_table(run):
     done = run(f"diagnose '{name}' 'no {name}' {FACTS} --csv out.csv")
     for text in (done.out, done.err, Path("out.csv").read_text(encoding="utf-8")):
         assert r"a\x1b[2J\u202eb.csv" in text and not {"\x1b", "\u202e"} & set(text)
+
+
+def test_a_spoilt_compiled_program_is_dropped_in_silence(tmp_path):
+    code = "from jfault.training.cache import *; keep_compilations(); import jax; "
+    code += "jax.config.update('jax_persistent_cache_min_compile_time_secs', 0); jax.jit(lambda x: x + 1)(1)"
+    environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
+    environment |= {"XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    (entry,) = tmp_path.rglob("jit__lambda*-cache")
+    entry.write_bytes(entry.read_bytes()[:20])
+    assert not subprocess.run([sys.executable, "-c", code], env=environment, check=True, capture_output=True).stderr
+    assert entry.stat().st_size > 20

@@ -118,19 +118,20 @@ def test_a_static_setting_cannot_be_swept():
 
 
 WORKER = """
-import json, sys, jax
+import json, sys, time, jax
 jax.config.update("jax_num_cpu_devices", 2)
 if len(sys.argv) > 2:
     jax.distributed.initialize(sys.argv[2], 2, int(sys.argv[3]), coordinator_bind_address=sys.argv[2])
 from toy import *
 from jfault.training.sweep import sweep
+time.sleep(60 * jax.process_index())
 members = sweep(STAGES, Config(), PROBLEM, seeds=3, grid=GRID, resume=sys.argv[1])
 print(json.dumps([jax.device_count(), members.results.tolist()]))
 """
 
 
 @pytest.mark.parametrize("hosts", [1, 2])
-def test_several_devices_and_hosts_give_the_same_result(whole, hosts, tmp_path):
+def test_several_devices_and_hosts_a_minute_apart_give_the_same_result(whole, hosts, tmp_path):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"

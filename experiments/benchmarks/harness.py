@@ -33,7 +33,7 @@ class Case:
     Attributes:
         contenders: by name, ours being ``jfault``. Each sets up, untimed, and returns a function that does the work,
             waits for it and returns an array. Its first call, with any compilation, is timed apart and gives the
-            result that is compared with ours.
+            result that is compared with ours. A peer's function may have an attribute ``gradient_difference``.
         size: the size in words.
         per: the units of work (steps, images, models) in a call; times are given per unit.
         tolerance: the largest difference from our result, as a share of that result's largest magnitude. None if the
@@ -67,13 +67,15 @@ def _peak_megabytes() -> float:
 def _serve(module: str, large: bool, suffix: str, name: str, pipe: Any) -> None:
     try:
         work = cases(module, large)[suffix].contenders[name]()
+        if name == OURS and has_gpu() and import_module("jax").default_backend() == "cpu":
+            raise RuntimeError("JAX does not see the GPU that its peers would use; install the cuda extra")
         while (request := pipe.recv()) != "stop":
             started = time.perf_counter()
             result = work()
             seconds = time.perf_counter() - started
             pipe.send((seconds, np.asarray(result) if request == "first" else None))
             del result
-        pipe.send(_peak_megabytes())
+        pipe.send({"peak_mb": _peak_megabytes(), "gradient_difference": getattr(work, "gradient_difference", None)})
     except Exception as error:  # A peer that is missing or cannot compile here is reported in its row.
         pipe.send(f"{type(error).__name__}: {str(error).strip().splitlines()[0]}")
 
@@ -104,12 +106,12 @@ def race(module: str, large: bool, suffix: str, names: list[str], repeats: int) 
         for name, pipe in pipes.items():
             pipe.send("stop")
             row, (first, result) = rows[name], firsts[name]
-            row["peak_mb"] = pipe.recv()
+            row |= pipe.recv()
             row["compile_seconds"] = max(first - float(np.median(row["seconds"])) * case.per, 0)
             if case.tolerance is not None and OURS in firsts:
                 ours = firsts[OURS][1].astype(float)
                 row["difference"] = float(np.abs(result - ours).max() / np.abs(ours).max())
-                row["agrees"] = row["difference"] <= case.tolerance
+                row["agrees"] = max(row["difference"], row["gradient_difference"] or 0) <= case.tolerance
     finally:
         for process in processes:
             process.terminate()

@@ -9,10 +9,10 @@ from functools import partial
 from benchmarks import harness
 from benchmarks.harness import OURS, Case
 
-_FTNN = ("ftnn", "-step")
+_FTNN = ("steps", "ftnn-step")
 TASKS = {
     **dict.fromkeys(("relu", "stored", "max_pool", "ring_squares"), _FTNN),
-    "norm_elu": ("bncnn_step", ""),
+    "norm_elu": ("steps", "bncnn-step"),
     "row_squares": ("mmd", "/linear"),
     "pair_squares": ("mmd", "/unbiased"),
     "middle_values": ("mmd", "/unbiased"),

@@ -79,6 +79,8 @@ def main() -> None:
     """The entry point."""
     # With a stream closed, Python has None in its place.
     sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
+    # JAX would take three quarters of a GPU's memory at once, however little the command needs.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     status = run()
     gc.freeze()  # Python's last collection would spend 0.3 s on objects that are about to go anyway.
     sys.exit(status)

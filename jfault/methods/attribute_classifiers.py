@@ -10,6 +10,7 @@ import numpy as np
 from jfault.methods.attributes import AttributeTransfer, Projection, decide
 from jfault.methods.base import History, Prediction, Problem, State
 from jfault.methods.descriptions import Attributes
+from jfault.ops.precision import precision_of
 from jfault.training.settings import static
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class AttributeClassifiers(AttributeTransfer):
     def run(self, problem: Problem, seed: int, resume: object, progress: bool) -> tuple[Learners, History]:
         from sklearn.base import clone
 
-        with jax.enable_x64(True):
+        with precision_of(problem):
             projection = jax.device_get(jax.jit(Projection.of, static_argnums=1)(problem, self.components))
         said = problem.attributes
         used = problem.source.take(said.teachers[problem.source.y] & (problem.source.y >= 0))

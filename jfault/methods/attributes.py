@@ -16,9 +16,9 @@ from jfault.methods.base import Prediction, Problem, State, Values
 from jfault.methods.descriptions import Attributes, DescribedMethod, among_candidates, lengthened
 from jfault.ops import groups
 from jfault.ops.distances import novelty
+from jfault.ops.precision import precision_of
 from jfault.ops.spca import supervised_components
 from jfault.registry import register
-from jfault.training.loop import precision_of
 from jfault.training.settings import static
 
 # Every attribute takes an eigendecomposition of this order.

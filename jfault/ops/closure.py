@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 from jfault.errors import InputError
 from jfault.ops import tricks
+from jfault.ops.precision import precision_of
 
 # The input and the result take 4 GiB each at this size, in float32.
 MOST_ITEMS = 32_768
@@ -140,7 +141,7 @@ def transitive_closure(similarity: Float[ArrayLike, "n n"]) -> Float[ArrayLike, 
         return jnp.zeros((0, 0))
     dtype = np.float64 if matrix.dtype == np.float64 else np.float32
     if jax.dtypes.canonicalize_dtype(dtype) != dtype:
-        with jax.enable_x64(True):
+        with precision_of(matrix):
             closure = transitive_closure(matrix)
         return closure if isinstance(closure, jax.core.Tracer) else np.asarray(closure)
     closure, sound = _closure(tricks.aligned(matrix, dtype) if isinstance(matrix, np.ndarray) else matrix.astype(dtype))

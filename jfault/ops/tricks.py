@@ -199,8 +199,13 @@ def _sorted_middle(values: Array, where: Array) -> Array:
 def middle_values(values: Float[Array, "rows columns"], where: Bool[Array, "rows columns"]) -> Float[Array, " 2"]:
     """The two middle ones of the non-negative ``values[where]``; the same one twice if their count is odd.
 
-    Such floats order as their bits do, so a bisection on the bits finds them exactly, and far sooner than a sort.
+    An accelerator sorts them, since each trip of a loop would make it wait for the host.
     """
+    return jax.lax.platform_dependent(values, where, cpu=_bisected_middle, default=_sorted_middle)
+
+
+def _bisected_middle(values: Array, where: Array) -> Array:
+    """Such floats order as their bits do, so a bisection on the bits finds them exactly, and far sooner than a sort."""
     whole = jnp.int64 if values.dtype == jnp.float64 else jnp.int32
     values = jnp.abs(values)
     span = jnp.stack([jnp.where(where, values, jnp.inf).min(), jnp.where(where, values, 0).max()])

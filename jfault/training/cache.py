@@ -1,6 +1,11 @@
 """The persistent compilation cache of the command and the experiments. The library leaves JAX's settings alone."""
 
 import os
+import re
+import warnings
+from pathlib import Path
+
+MOST_BYTES = 2**29
 
 
 def keep_compilations() -> None:
@@ -9,8 +14,25 @@ def keep_compilations() -> None:
     from platformdirs import user_cache_path
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = user_cache_path("jfault") / "compiled"
+        # JAX can evict only entries that were written under a limit, so those have a folder of their own.
+        folder = user_cache_path("jfault") / "programs"
         if not os.access(next(p for p in (folder, *folder.parents) if p.exists()), os.W_OK):
             return
         jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_max_size", MOST_BYTES)
+        _drop_spoilt_entries(folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
+
+
+def _drop_spoilt_entries(folder: Path) -> None:
+    """JAX warns of an entry that was cut short, on every run, and never writes it again. This deletes it instead."""
+    show = warnings.showwarning
+
+    def dropping(message: Warning | str, *where: object, **more: object) -> None:
+        if spoilt := re.match(r"Error reading persistent compilation cache entry for '(\w+)'", str(message)):
+            for entry in folder.glob(f"{spoilt[1]}-*"):
+                entry.unlink(missing_ok=True)
+        else:
+            show(message, *where, **more)  # type: ignore[arg-type]
+
+    warnings.showwarning = dropping  # type: ignore[assignment]

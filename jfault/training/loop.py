@@ -5,18 +5,17 @@ same steps a stretch at a time, to show progress, stop on divergence and keep ch
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import PyTree
 
 from jfault.errors import UsageError
+from jfault.ops.precision import full_precision
 
 # Adam at a ruinous rate often stays finite, so a loss this many times the first one also counts as divergence.
 BLOW_UP = 1e3
@@ -56,8 +55,15 @@ Run = tuple[PyTree, Health]
 
 def begin(stage: Stage, number: int, key: Array, config: PyTree, problem: PyTree, previous: PyTree) -> Run:
     """The carry of a stage before its first step."""
-    carry = stage.init(jax.random.fold_in(key, 2 * number), config, problem, previous)
+    with full_precision():
+        carry = stage.init(jax.random.fold_in(key, 2 * number), config, problem, previous)
     return carry, Health(jnp.float32(0), jnp.int32(0))
+
+
+def end(stage: Stage, run: Run, config: PyTree, problem: PyTree) -> PyTree:
+    """The state of a stage after its last step."""
+    with full_precision():
+        return stage.finish(run[0], config, problem)
 
 
 def step_key(key: Array, number: int, index: Array | int) -> Array:
@@ -114,12 +120,6 @@ def fit(stages: Sequence[Stage], key: Array, config: PyTree, problem: PyTree) ->
     state = None
     for number, stage in enumerate(stages):
         run = begin(stage, number, key, config, problem, state)
-        (carry, _), _ = advance(stage, number, key, config, problem, run, 0, stage.steps(config))
-        state = stage.finish(carry, config, problem)
+        run, _ = advance(stage, number, key, config, problem, run, 0, stage.steps(config))
+        state = end(stage, run, config, problem)
     return state
-
-
-def precision_of(tree: PyTree) -> AbstractContextManager[object]:
-    """A context with JAX's float64 on if ``tree`` holds a float64 array. The global setting is left alone."""
-    wide = any(isinstance(leaf, np.ndarray | Array) and leaf.dtype == np.float64 for leaf in jax.tree.leaves(tree))
-    return jax.enable_x64(True) if wide else nullcontext()

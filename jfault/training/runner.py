@@ -69,7 +69,7 @@ def _programs(stage: Stage, number: int, mesh: Mesh) -> tuple[Callable[..., PyTr
         return loop.advance(stage, number, jax.random.key(own[0]), own[1], shared[0], run, *shared[1:])
 
     def finish(problem: PyTree, own: PyTree, run: PyTree) -> PyTree:
-        return stage.finish(run[0], own[1], problem)
+        return loop.end(stage, run, own[1], problem)
 
     return _over_members(begin, mesh), _over_members(advance, mesh, donate=True), _over_members(finish, mesh)
 

@@ -16,6 +16,7 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 from jaxtyping import PyTree
 
 from jfault.errors import DivergenceError, UsageError
+from jfault.ops.precision import devices_for, precision_of
 from jfault.progress import progress_bar
 from jfault.training import checkpoint, loop
 from jfault.training.loop import Stage
@@ -118,7 +119,7 @@ def sweep(
     configs = [override(config, {name: member[name] for name in grid or ()}) for member in members]
     hosts = jax.process_count()
     share = math.ceil(len(members) / hosts)
-    devices = list(devices or jax.local_devices())[:share]
+    devices = list(devices or devices_for(problem))[:share]
     folders: list[Path] = []
     outcomes, title = [], " and ".join(stage.name for stage in stages if stage.steps(config))
 
@@ -128,7 +129,7 @@ def sweep(
 
     program = cache(lambda: jax.make_jaxpr(whole)(config, problem))
     digest = cache(lambda: fingerprint(program(), program().consts))
-    with loop.precision_of(problem):
+    with precision_of(problem):
         room = (devices[0].memory_stats() or {}).get("bytes_limit", CPU_BYTES)
         most = chunk or (1 if share <= len(devices) else max(1, room // max(_bytes(program().jaxpr), 1)))
         chunks = math.ceil(share / (most * len(devices)))
@@ -151,9 +152,11 @@ def sweep(
 
         outcome = jax.tree.map(lambda *parts: np.concatenate(parts)[:share], *outcomes)
         if hosts > 1:
-            from jax.experimental.multihost_utils import process_allgather
+            from jax.experimental.multihost_utils import live_devices, process_allgather
 
-            outcome = process_allgather(outcome, tiled=True)
+            # This waits for the slowest host however long that takes, where the gather itself would give up.
+            with live_devices(jax.devices()):
+                outcome = process_allgather(outcome, tiled=True)
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
     if resume:

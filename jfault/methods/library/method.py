@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 from jfault.errors import UsageError, one_of
 from jfault.methods.base import UNLABELLED, Domain, Method, Problem
 from jfault.methods.library.densenet import SoftmaxNet, TunedTail
-from jfault.methods.library.state import Library, Space, by_class, features_of
+from jfault.methods.library.state import Library, Space, by_class, features_of, widest
 from jfault.nets.densenet import GROWTH
 from jfault.nets.densenet_weights import Weights
 from jfault.ops import groups, similarity
@@ -118,12 +118,13 @@ class References(Method):
         if old:
             references, owners = jnp.concatenate([old.references, references]), jnp.concatenate([old.labels, owners])
             spreads = jnp.maximum(old.spreads, spreads)
-        between = by_class(by_class(space.distances(references, references), owners, classes).T, owners, classes)
+        across = space.distances(references, references)
+        between = by_class(by_class(across, owners, classes).T, owners, classes)
         gaps, watch = jnp.where(jnp.eye(classes, dtype=bool), jnp.inf, between).min(1), None
         if any(self.watched) and self.scaling == "none":
             watch = jnp.zeros(examples.x.shape[1], jnp.float32).at[slice(*self.watched)].set(1 / self.rise)
         reach, sharpness = self._reach(gaps), jnp.float32(self.sharpness)
-        return Library(tail, space, references, owners, spreads, gaps, reach, watch, sharpness)
+        return Library(tail, space, references, owners, spreads, gaps, reach, watch, sharpness, widest(across, owners))
 
     def _space(self, examples: Domain, classes: int) -> Space:
         features, used = examples.x, examples.y >= 0

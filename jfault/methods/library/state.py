@@ -48,6 +48,11 @@ def by_class(distances: Array, labels: Array, classes: int) -> Array:
     return least.at[jnp.where(labels < 0, classes, labels)].min(distances.T, mode="drop").T
 
 
+def widest(across: Array, labels: Array) -> Array:
+    """The greatest of the distances, references x references, between two that are present."""
+    return across.max(where=(labels >= 0) & (labels >= 0)[:, None], initial=0)
+
+
 @register("jfault.library")
 class Library(State):
     """References, each the mean of some labelled examples, and the distance at which each class ends.
@@ -62,6 +67,7 @@ class Library(State):
         reach: the distance from its references that every class covers, whatever its spread.
         watch: weights of the features whose rise above a class, if it sums to over 1, makes a query unknown; or None.
         sharpness: membership falls as this power of the distance.
+        width: the greatest distance between two references, where it has been kept.
     """
 
     tail: TunedTail | None
@@ -73,6 +79,7 @@ class Library(State):
     reach: Array
     watch: Array | None
     sharpness: Array
+    width: Array | None = None
 
     def embed(self, x: Array) -> Array:
         """The points of some examples."""
@@ -89,7 +96,9 @@ class Library(State):
         them. So the reach widens for a query that lies further from the other classes than this class does, and narrows
         for one that lies nearer.
         """
-        others = jnp.where(jnp.eye(len(self.gaps), dtype=bool), jnp.inf, distances[:, None]).min(2)
+        is_nearest = distances.argmin(1, keepdims=True) == jnp.arange(len(self.gaps))
+        second = jnp.where(is_nearest, jnp.inf, distances).min(1, keepdims=True)
+        others = jnp.where(is_nearest, second, distances.min(1, keepdims=True))
         lead = jnp.where(jnp.isfinite(self.gaps), jnp.clip(others / jnp.maximum(self.gaps, 1e-20), 0.5, 2), 1)
         return jnp.maximum(self.spreads, self.reach * jnp.sqrt(lead))
 
@@ -113,9 +122,10 @@ class Library(State):
 
     def diameter(self) -> Array:
         """The distance at which similarity is 0: across the references, and past the edge of any class."""
-        present = self.labels >= 0
-        across = self.space.distances(self.references, self.references)
-        return across.max(where=present & present[:, None], initial=0) + jnp.maximum(self.spreads.max(), 2 * self.reach)
+        width = self.width
+        if width is None:
+            width = widest(self.space.distances(self.references, self.references), self.labels)
+        return width + jnp.maximum(self.spreads.max(), 2 * self.reach)
 
     def relation(self, x: Array) -> Array:
         """The fuzzy similarity R of the references that are present, followed by those examples."""
