@@ -5,6 +5,7 @@ Signals are batch x channels x 1 x length, channels last. Batch norm is spared i
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,11 @@ def weights(params: Any, critic: Any) -> Weights:
     """Flax's weights, with those of any discriminator, in PyTorch's layouts."""
     own = next(iter(critic.values()), None) or {"params": {}}
     arrays = flatten_dict(dict(params) | own["params"], sep=".")
-    for name in arrays.keys() & {"conv.kernel", "conv1.kernel"}:
-        arrays[name] = arrays[name].reshape(-1, 1, arrays[name].shape[2])
+    if "dense.kernel" in arrays:  # WDCNN folds its first stride into channels, and flattens channel by channel.
+        first, dense = arrays["conv1.kernel"], arrays["dense.kernel"]
+        channels = max((name, len(a)) for name, a in arrays.items() if re.fullmatch(r"norm\d.scale", name))[1]
+        arrays["conv1.kernel"] = first.reshape(-1, 1, first.shape[2])
+        arrays["dense.kernel"] = dense.reshape(channels, -1, dense.shape[1]).transpose(1, 0, 2).reshape(dense.shape)
     return tensors(
         {name: np.asarray(a).T[:, :, None] if a.ndim == 3 else np.asarray(a).T for name, a in arrays.items()}
     )
@@ -46,9 +50,11 @@ def _dense(w: Weights, name: str, x: Tensor) -> Tensor:
 
 def wdcnn(w: Weights, x: Tensor, stride: int = 16) -> Tensor:
     """The features."""
-    x, number = x[:, None, None], 1
+    # jfault pads the first layer by whole strides.
+    x, number = functional.pad(x[:, None, None], (stride, 2 * stride)), 1
     while f"conv{number}.kernel" in w:
-        x = _norm(w, f"norm{number}", _conv(w, f"conv{number}", x, stride if number == 1 else 1))
+        x = _conv(w, f"conv{number}", x) if number > 1 else functional.conv2d(x, w["conv1.kernel"], stride=(1, stride))
+        x = _norm(w, f"norm{number}", x.contiguous(memory_format=torch.channels_last))
         x, number = functional.max_pool2d(x.relu_(), (1, 2)), number + 1
     return _norm(w, "norm", _dense(w, "dense", x.permute(0, 2, 3, 1).flatten(1))).relu_()
 
@@ -57,10 +63,10 @@ def resnet(w: Weights, x: Tensor) -> Tensor:
     """The features."""
     x = functional.max_pool2d(_norm(w, "norm", _conv(w, "conv", x[:, None, None], 2)).relu_(), (1, 2))
     for block in sorted({name.partition(".")[0] for name in w if name.startswith("block")}):
-        projects = f"{block}.shortcut.kernel" in w
+        projects = f"{block}.conv3.kernel" in w
         y = _norm(w, f"{block}.norm1", _conv(w, f"{block}.conv1", x, 1 + projects)).relu_()
         y = _norm(w, f"{block}.norm2", _conv(w, f"{block}.conv2", y))
-        x = (y + (_norm(w, f"{block}.norm3", _conv(w, f"{block}.shortcut", x, 2)) if projects else x)).relu_()
+        x = (y + (_norm(w, f"{block}.norm3", _conv(w, f"{block}.conv3", x, 2)) if projects else x)).relu_()
     return x.mean((2, 3))
 
 

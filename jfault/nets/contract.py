@@ -10,6 +10,7 @@ from jax import Array
 from jaxtyping import PyTree
 
 from jfault.errors import JfaultError, UsageError
+from jfault.ops.convolution import convolve
 
 CONTRACT = (
     "A network is a Flax module whose __call__(self, x, train) takes a batch of examples and returns a dict of "
@@ -23,6 +24,16 @@ Activations = dict[str, Array]
 def initial(net: nn.Module, key: Array, x: Array) -> PyTree:
     """New variables for examples like those of ``x``, which may be empty."""
     return net.init(key, jnp.zeros((1, *x.shape[1:]), jnp.float32), train=True)
+
+
+def _with_fast_convolutions(
+    call: Callable[..., Array], args: PyTree, kwargs: PyTree, context: nn.module.InterceptorContext
+) -> Array:
+    """Runs Flax's own ``nn.Conv`` as `jfault.nets.Conv`, without which its training would crawl on a CPU."""
+    layer = context.module
+    if isinstance(layer, nn.Conv) and not (layer.conv_general_dilated or layer.conv_general_dilated_cls):
+        object.__setattr__(layer, "conv_general_dilated", convolve)
+    return call(*args, **kwargs)
 
 
 def in_training(
@@ -44,7 +55,7 @@ def in_training(
 
     moving = [name for name in variables if name != "params"]
     told = variables | {"held": {name: {"flag": flag} for name, flag in flags.items()}}
-    with nn.intercept_methods(hold):
+    with nn.intercept_methods(hold), nn.intercept_methods(_with_fast_convolutions):
         activations, moved = net.apply(told, x, train=True, rngs=key, mutable=moving)
     return activations, variables | {name: kept(flags, variables[name], moved[name]) for name in moving}
 

@@ -1,22 +1,30 @@
-"""Convolution in the one form that is fast on a CPU and under ``vmap``.
+"""Convolutions: `Conv` for any network, and a layout that is faster still for one with few channels.
 
-Activations are channels x length x **batch**. With the batch innermost, every shift, pooling and elementwise step works
-on long contiguous runs, and a convolution is one matrix product; ``lax.conv`` is several times slower on a CPU and
-slows down under ``vmap``. A long signal with few channels is also *folded*: with ``phases`` P, row ``p * channels + c``
-at position ``n`` is channel ``c`` at time ``n * P + p``. That copies each activation fewer times, and turns pooling
-into a maximum of whole rows.
+In that layout, activations are channels x length x **batch**. With the batch innermost, every shift, pooling and
+elementwise step works on long contiguous runs, and a convolution is one matrix product. A long signal with few
+channels is also *folded*: with ``phases`` P, row ``p * channels + c`` at position ``n`` is channel ``c`` at time ``n *
+P + p``. That copies each activation fewer times, and turns pooling into a maximum of whole rows.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
 
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
+from jfault.ops.convolution import convolve
+
 # Arrays up to this size are not worth sharing out over threads.
 SMALL = 2**16
+
+
+class Conv(nn.Conv):
+    """Flax's ``nn.Conv``, with the same options and weights, in the form that suits the shape and the device."""
+
+    conv_general_dilated: Callable[..., Array] | None = convolve
 
 
 def fold(x: Float[Array, "batch length"], phases: int) -> Float[Array, "phases n batch"]:
