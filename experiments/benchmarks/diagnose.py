@@ -1,15 +1,17 @@
 """``jfault diagnose`` as a user meets it: the whole process, from its start to its exit.
 
-The yardsticks do other work. One file is set against ``python -c "import jax"``, and the rest against their duration.
-Every recording is at 25.6 kHz.
+The yardsticks do other work. One file is set against ``python -c "import jax"``, and many against release 0.1.0, which
+is taken from git and makes none of today's checks. Every recording is at 25.6 kHz.
 """
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -22,10 +24,11 @@ from jfault.data.designations import lookup
 from jfault.datasets.simulated import bearing
 
 RATE, RPM, BEARING = 25_600, 1_780, "6205"
+ROOT, FIRST_RELEASE = Path(__file__).parents[2], "4ddd71d"
 LABELS = ("normal", "inner", "outer", "ball")
 
 
-def _diagnose(files: int, seconds: int, suffix: str, report: bool = False) -> Callable[[], np.ndarray]:
+def _diagnose(files: int, seconds: int, suffix: str, report: bool = False, commit: str = "") -> Callable[[], np.ndarray]:
     """Write the files, which are links to one recording of each class, and return a run of the command on them."""
     import soundfile
 
@@ -44,11 +47,16 @@ def _diagnose(files: int, seconds: int, suffix: str, report: bool = False) -> Ca
         else:
             np.savetxt(path, signal, "%.6f")
 
+    code = tempfile.TemporaryDirectory()
+    if commit:
+        archive = subprocess.run(["git", "archive", commit, "jfault"], cwd=ROOT, capture_output=True, check=True).stdout
+        tarfile.open(fileobj=io.BytesIO(archive)).extractall(code.name, filter="data")
+
     def run() -> np.ndarray:
         facts = ["--rate", str(RATE), "--rpm", str(RPM), "--bearing", BEARING]
         command = [sys.executable, "-m", "jfault", "diagnose", scratch.name, *facts, "--json"]
         command += ["--report", f"{scratch.name}/report.html"] if report else []
-        results = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        results = json.loads(subprocess.run(command, cwd=code.name, capture_output=True, check=True).stdout)
         if [result["verdict"] for result in results] != labels:
             raise RuntimeError("the verdicts are wrong, so their time means nothing")
         return np.array([result["probabilities"]["normal"] for result in results])
@@ -72,6 +80,7 @@ def cases(large: bool) -> dict[str, Case]:
         for suffix in ("wav", "csv")
     }
     many = {OURS: partial(_diagnose, files, 10, "wav")}
+    many["jfault-0.1.0"] = partial(many[OURS], commit=FIRST_RELEASE)
     found["-many"] = Case(many, f"{files:,} WAV files of 10 s, per second of signal", 10 * files, None)
     long = {OURS: partial(_diagnose, 1, 60 * minutes, "wav", report=True)}
     found["-long"] = Case(long, f"{minutes} min of WAV with --report, per second of signal", 60 * minutes, None)

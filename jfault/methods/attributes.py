@@ -14,7 +14,6 @@ from jaxtyping import Array, Bool, Float
 from jfault.errors import UsageError, listed, one_of, warn
 from jfault.methods.base import Prediction, Problem, State, Values
 from jfault.methods.descriptions import Attributes, DescribedMethod, among_candidates, lengthened
-from jfault.ops import groups
 from jfault.ops.distances import novelty
 from jfault.ops.precision import precision_of
 from jfault.ops.spca import supervised_components
@@ -174,7 +173,9 @@ class AttributeTransfer(DescribedMethod):
         if old:
             counts, means, variances = (lengthened(a, classes) for a in (old.counts, old.means, old.variances))
         else:
-            means, squares = projection(groups.means(problem.source.x, y, classes)), projection(problem.source.x) ** 2
-            counts = groups.sizes(y, classes).astype(means.dtype)
-            variances = jnp.maximum(groups.means(squares, y, classes) - means**2, 0)
+            members = jax.nn.one_hot(y, classes, dtype=problem.source.x.dtype, axis=0)
+            counts = members.sum(1)
+            shares = members / jnp.maximum(counts, 1)[:, None]
+            means = projection(shares @ problem.source.x.reshape(len(y), -1))
+            variances = jnp.maximum(shares @ projection(problem.source.x) ** 2 - means**2, 0)
         return NaiveBayes(projection, counts, means, variances, said, self.rule, self.among, self.tolerance)
