@@ -65,7 +65,7 @@ def _means(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
 
 
 def leaderboard(rows: Sequence[dict[str, Any]]) -> str:
-    """Methods x families: the accuracy, and in brackets the gain. SKADA's best is chosen in each family by its labels."""
+    """Methods x families: the accuracy, and in brackets the gain. SKADA's best is chosen by a family's labels."""
     means = _means(rows).groupby(["family", "method"], sort=False)[["accuracy", "gain"]].mean().reset_index()
     skada = means["method"].str.startswith("skada-")
     best = means.loc[means[skada].groupby("family")["accuracy"].idxmax()].assign(method="SKADA's best")

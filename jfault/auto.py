@@ -58,8 +58,9 @@ _TUNED = {
 }
 
 _LINES = "fault lines, which carry over between machines, can be read"
-# `likeness` lies well above this between speeds or loads of one public rig, and well below it between two rigs.
-SAME_RESONANCES = 0.45
+# `likeness` is under 0.3 between two public rigs, and from 0.55 on one rig at five times the speed. Up to the higher
+# limit, two machines can be alike by chance, so fault lines that tell the classes apart are then preferred.
+LIKE_RESONANCES, SAME_RESONANCES = 0.45, 0.8
 
 _pretrained = cache(load)
 # Makes the examples for landmarks, with or without the target's labels. The choice may look at them first.
@@ -105,14 +106,14 @@ def _recipe(request: Request, on_lines: _OnLines) -> tuple[Recipe, str]:
         return NAMED[situation], f"{why}the paper's recipe was asked for"
     name, reason = _TUNED[situation]
     if situation == "ftnn":
-        name, reason = _adaptation(request)
+        name, reason = _adaptation(request, on_lines)
     elif situation == "bncnn" and not asked and not init and _on_orders(request):
         name, reason = "landmarks", _LINES
     caution = f". This is not the paper's {asked}, which --recipe paper runs" if asked else ""
     return NAMED[name], why + reason + caution
 
 
-def _adaptation(request: Request) -> tuple[str, str]:
+def _adaptation(request: Request, on_lines: _OnLines) -> tuple[str, str]:
     """The recipe for a labelled source and an unlabelled target, and the reason for it."""
     source, target, init, front_end = request.source, request.target, request.init, request.front_end
     of_network = request.settings.keys() & settings(recipes.class_mmd.method).keys() - settings(Matching()).keys()
@@ -120,7 +121,7 @@ def _adaptation(request: Request) -> tuple[str, str]:
         network = not isinstance(init.state, Matches)
     else:
         network = any(r.is_table for r in (*source, *target)) or not isinstance(front_end, Fingerprint | None)
-        if _on_orders(request) and (front_end or not _one_machine(source, target)):
+        if _on_orders(request) and (front_end or not _one_machine(source, target, on_lines)):
             return "adapted-landmarks", _LINES
     if network or of_network:
         cause = (
@@ -130,12 +131,13 @@ def _adaptation(request: Request) -> tuple[str, str]:
     return _TUNED["ftnn"]
 
 
-def _one_machine(source: Sequence[Recording], target: Sequence[Recording]) -> bool:
+def _one_machine(source: Sequence[Recording], target: Sequence[Recording], on_lines: _OnLines) -> bool:
     """Whether the domains share their bearing and their resonances, which then show more than fault lines do."""
     if not (source and target and kinds.same_bearing(source, target)):
         return False
     with suppress(InputError):  # A recording can be long enough for its fault lines and too short for a spectrum.
-        return likeness(source, target) > SAME_RESONANCES
+        if (alike := likeness(source, target)) > LIKE_RESONANCES:
+            return alike > SAME_RESONANCES or on_lines(False).same_machine or not on_lines(False).decisive
     return False
 
 

@@ -11,6 +11,7 @@ from typing import TypedDict, Unpack, cast
 import jax
 import numpy as np
 
+from jfault import referee
 from jfault.data.recording import Recording
 from jfault.errors import DivergenceError, UsageError
 from jfault.frontends import FrontEnd
@@ -142,9 +143,19 @@ class Sweep(engine.Members):
     training: Training
 
     @property
-    def scores(self) -> np.ndarray:
-        """Each member's label-free score; NaN if it diverged or the method has no such score."""
+    def own_scores(self) -> np.ndarray:
+        """Each member's `Method.score`; NaN if it diverged or the method has no such score."""
         return np.where(self.diverged_at > 0, np.nan, self.results[1])
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """Each member's label-free score: its agreement with matching where that can be had, or else `own_scores`."""
+        (method, problem), request, scores = self.training.prepared, self.training.request, self.own_scores
+        refereed = method.refereed and len(problem.target.x) and request.target and not self.training.front_end.per_row
+        if refereed and (opinion := referee.opinion(request.source, request.target, problem.classes)) is not None:
+            for i in np.flatnonzero(self.diverged_at == 0).tolist():
+                scores[i] = referee.agreement(opinion, self[i].predict(problem.target.x), problem.target.group)
+        return scores
 
     def __getitem__(self, index: int) -> Model:
         return self.training.model(super().__getitem__(index)[0], self.history_of(index), **self.settings[index])

@@ -5,6 +5,7 @@ import leaderboard
 import numpy as np
 import pytest
 from baselines.adapters import Skada
+from flax import linen as nn
 
 import jfault
 from jfault import Orders, Recipe, Recording, benchmarks
@@ -67,10 +68,18 @@ def test_tones_and_clipping_are_no_leak():
         ).check()
 
 
+class Tiny(nn.Module):
+    classes: int
+
+    @nn.compact
+    def __call__(self, x, train):
+        features = nn.BatchNorm(not train, momentum=0.9)(x)
+        return {"features": features, "logits": nn.Dense(self.classes, kernel_init=nn.initializers.zeros)(features)}
+
+
 def test_networks_train_together_beside_one_baseline_with_several_sources():
     task, seen = Task.of("mine/two", {"a": rig(0), "b": rig(20, KINDS[:2])}, rig(10)), {}
-    net = jfault.nets.WDCNN(3, channels=(4,), width=4, stride=4, hidden=8)
-    recipe = jfault.recipes.adabn(net=net, front_end=Spectrum(count=4), batch=8, learning_rate=0.02)
+    recipe = jfault.recipes.adabn(net=Tiny, front_end=Spectrum(count=4), batch=8, learning_rate=0.02)
     results = jfault.benchmark(task, recipe, seeds=2, settings={"steps": 60}, inspect=lambda _, *a: seen.update([a]))
     assert results.frame[["method", "seed", "accuracy", "window_accuracy"]].values.tolist() == [
         ["adabn", seed, 1, 1] for seed in (0, 1)

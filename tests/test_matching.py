@@ -39,8 +39,8 @@ def test_a_shift_that_hides_every_class_is_found(seed):
 
 
 def test_competition_settles_what_the_nearest_recording_gets_wrong():
-    source, target = domains(EVERY, shift=0)
-    target[1] = 0.55 * source[2] + 0.45 * source[1]
+    source, target = domains(EVERY, shift=0, change=0.8)
+    target[1] += 0.55 * (source[2] - source[1])
     assert cdist(target, source)[1].argmin() == 2
     assert (verdicts(source, target)[0] == EVERY).all()
 
@@ -75,7 +75,7 @@ def test_a_target_with_nothing_in_common_is_not_forced_into_classes():
 
 def test_a_fault_near_health_needs_a_close_match():
     source, target = domains(EVERY, shift=0, change=0)
-    source[1] = source[0] + 0.3 * source[1]
+    source[1] = source[0] + 0.5 * source[1]
     target[:2] = source[1], source[1] + 0.6 * np.random.default_rng(1).normal(size=64)
     assert verdicts(source, target)[1][:2].tolist() == [1, -1]
 
@@ -128,10 +128,14 @@ def test_a_fingerprint_ignores_gain_and_shows_the_order_of_the_impacts():
     assert Fingerprint().fit(rig(1800), [louder.replace(rpm=None)])(louder).shape == (1, 128)
 
 
-def test_likeness_tells_another_speed_from_another_machine():
-    assert (
-        likeness(rig(1800), rig(1200, seed=10)) > jfault.auto.SAME_RESONANCES > likeness(rig(1800), rig(1800, first=4))
+def test_with_one_bearing_the_resonances_tell_another_speed_from_another_machine():
+    facts = {"orders": Orders(3.585, 5.415, 2.357, 0.3983), "rate": 12000, "seconds": 2}
+    source, slower, other = (
+        [bearing(kind, machine=machine, rpm=rpm, **facts) for kind in KINDS]
+        for machine, rpm in ((3, 1800), (3, 1200), (4, 1800))
     )
+    assert likeness(source, slower) > 0.8 > 0.5 > likeness(source, other)
+    assert jfault.prepare("ftnn", source, slower).recipe.name == "matching"
 
 
 def test_real_speeds(real_data):

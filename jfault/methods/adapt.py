@@ -51,6 +51,7 @@ class Adapt(NetworkMethod):
     """
 
     uses_target_labels: ClassVar[bool] = False
+    refereed: ClassVar[bool] = True
 
     alignment: Alignment | None = MMD()
     layers: tuple[str, ...] = static(("features",))

@@ -48,6 +48,10 @@ class Domain(struct.PyTreeNode):
         """Some of the examples."""
         return jax.tree.map(lambda leaf: leaf[rows], self)
 
+    def by_recording(self, values: np.ndarray) -> Values:
+        """The mean of each recording's values. For the host."""
+        return np.array([values[self.group == group].mean(0) for group in np.unique(self.group)])
+
     def emptied(self) -> Domain:
         """No examples, of the same shape."""
         return self.take(slice(0))
@@ -141,6 +145,8 @@ class Method(struct.PyTreeNode):
     uses_target_labels: ClassVar[bool] = True
     """If false, the target's labels and onsets are dropped before anything can read them."""
     uses_attributes: ClassVar[bool] = False
+    refereed: ClassVar[bool] = False
+    """Whether a sweep on vibration chooses by agreement with matching, where it can, and not by `score`."""
     starts_from: ClassVar[type[State] | tuple[()]] = ()
     """The kind of state that may be the problem's ``init``."""
     steps = 0

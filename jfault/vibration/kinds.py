@@ -16,7 +16,7 @@ from jfault.frontends.families import FAULTS
 from jfault.frontends.orders import CHARACTER, OrderSpectra, shared_highest
 from jfault.methods.base import UNLABELLED, Problem
 from jfault.methods.classifier import Classifier
-from jfault.methods.landmarks.method import by_recording, kinds_of
+from jfault.methods.landmarks.method import kinds_of
 from jfault.methods.landmarks.state import LandmarkClassifier, Marks
 from jfault.vibration.judge import BearingJudge
 
@@ -84,7 +84,7 @@ def _examples(
     if kept or alone or same_bearing(source, target):
         shared = front_end if kept else front_end.fit(every, ())
         _, problem = pose(shared, source, target, fit=False)
-        a, b = (by_recording(d.x, d) for d in (problem.source, problem.target))
+        a, b = (d.by_recording(d.x) for d in (problem.source, problem.target))
         same = alone or np.mean(state.character.apart(b, a).min(1) < state.character.near) >= SAME_MACHINE
         if same or kept:
             return shared, problem, bool(same)

@@ -33,11 +33,6 @@ def kinds_of(lines: Classifier, x: np.ndarray) -> np.ndarray:
     return np.asarray(_probabilities(lines, _padded(x)))[: len(x)] if len(x) else np.zeros((0, 1))
 
 
-def by_recording(values: np.ndarray, examples: Domain) -> np.ndarray:
-    """The mean of each recording's values. For the host."""
-    return np.array([values[examples.group == group].mean(0) for group in np.unique(examples.group)])
-
-
 class Prepared(NamedTuple):
     """The problem as the network sees it, with kinds for classes; and which examples of each domain make landmarks."""
 
@@ -188,8 +183,8 @@ def _may_be_own_lines(state: LandmarkClassifier, target: Domain, kinds: np.ndarr
 
     They could not if they are of two kinds, or come with more impulsiveness than the machine's calmest recording has.
     """
-    seen = by_recording(kinds, target).argmax(1)
-    levels = state.character.impulsiveness(by_recording(target.x, target)).mean(1)
+    seen = target.by_recording(kinds).argmax(1)
+    levels = state.character.impulsiveness(target.by_recording(target.x)).mean(1)
     return len(set(seen) - {0}) == 1 and levels[seen > 0].max() < levels.min() + state.character.rise
 
 
