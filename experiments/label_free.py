@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import common
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from results import Results
 from scipy.special import softmax
 from scipy.stats import entropy
@@ -56,7 +57,7 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
         models = [sweep[member] for member in range(len(sweep))]
         accuracy = [jfault.evaluate(model, task.scored, progress=False).accuracy for model in models]
         on_target = [model.predict(sweep.training.problem.target.x).probabilities for model in models]
-        scores = {
+        scores: dict[str, ArrayLike] = {
             "agreement": sweep.scores,
             "margin": sweep.own_scores,
             "entropy": [-entropy(probabilities, axis=1).mean() for probabilities in on_target],

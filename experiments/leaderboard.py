@@ -117,7 +117,9 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
     for (task, method), rows in found.frame.groupby(["task", "method"], sort=False):
         figures = {name: rows[name].dropna().round(4).tolist() for name in FIGURES}
         interval = summary.loc[(task, method), ["gain_low", "gain_high"]].dropna().round(4).tolist()
-        results.add(task, method, **rows[["family", "recipe"]].iloc[0], **figures, gain_interval=interval)
+        results.rows.append(
+            {**rows[["task", "method", "family", "recipe"]].iloc[0], **figures, "gain_interval": interval}
+        )
     print(leaderboard(results.rows))
     results.plot(found.plot("family"), "families")
 

@@ -125,7 +125,7 @@ def _adaptation(request: Request, on_lines: _OnLines) -> tuple[str, str]:
             return "adapted-landmarks", _LINES
     if network or of_network:
         cause = (
-            f"{listed(sorted(of_network))} can be set only in a network" if of_network else "this input needs a network"
+            f"{listed(sorted(of_network))} can be set only in a network" if of_network else "a network suits this input"
         )
         return "class-mmd", f"{cause}, and this one does not assume that the target has the source's shares of classes"
     return _TUNED["ftnn"]

@@ -81,6 +81,10 @@ def test_a_saved_model_gives_the_same_answer_and_can_be_trained_on(model, source
     assert resumed.diagnose(recording).probabilities == pytest.approx(model.diagnose(recording).probabilities, abs=1e-6)
 
 
+def rate_of(model):
+    return model.info["settings"]["learning_rate"]
+
+
 def test_a_diverging_rate_stops_the_training_and_marks_one_member(source):
     with pytest.raises(DivergenceError, match=r"step \d+"):
         jfault.train(
@@ -88,15 +92,16 @@ def test_a_diverging_rate_stops_the_training_and_marks_one_member(source):
         )
     sweep = jfault.sweep("ftnn", source, target(), grid={"learning_rate": [10, 1e-3, 1e-9]}, chunk=1, **QUICK)
     assert list(sweep.diverged_at > 0) == [True, False, False]
-    assert sweep.best().info["settings"]["learning_rate"] == 1e-3
-    assert sweep.best(lambda model: model.history["loss"][-1]).info["settings"]["learning_rate"] == 1e-9
+    assert rate_of(sweep.best()) == 1e-3
+    assert rate_of(sweep.best(lambda model: model.history["loss"][-1])) == 1e-9
 
     # Two seeds of each rate. One lucky seed does not win, and nor does a rate at which a seed diverged.
     twice = jax.tree.map(lambda leaf: leaf.repeat(2, 0), (sweep.results[0], sweep.history))
     members = [{"learning_rate": rate, "seed": seed} for rate in (3.0, 2.0, 1.0) for seed in (0, 1)]
     scores = np.array([1, 1, 0.9, 0.1, 0.5, 0.7])
-    best = jfault.Sweep(members, (twice[0], scores), twice[1], np.array([0, 5, 0, 0, 0, 0]), sweep.training).best()
-    assert (best.info["settings"]["learning_rate"], best.info["seed"]) == (1.0, 0)
+    made = jfault.Sweep(members, (twice[0], scores), twice[1], np.array([0, 5, 0, 0, 0, 0]), sweep.training)
+    best = made.best(lambda model: scores[members.index({"learning_rate": rate_of(model), "seed": model.info["seed"]})])
+    assert (rate_of(best), best.info["seed"]) == (1.0, 0)
 
 
 def numbered(sources, targets):

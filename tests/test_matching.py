@@ -39,8 +39,8 @@ def test_a_shift_that_hides_every_class_is_found(seed):
 
 
 def test_competition_settles_what_the_nearest_recording_gets_wrong():
-    source, target = domains(EVERY, shift=0, change=0.8)
-    target[1] += 0.55 * (source[2] - source[1])
+    source, target = domains(EVERY, shift=0, change=0.6)
+    target[1] = 0.53 * source[2] + 0.47 * source[1] + 0.4 * np.random.default_rng(1).normal(size=64)
     assert cdist(target, source)[1].argmin() == 2
     assert (verdicts(source, target)[0] == EVERY).all()
 

@@ -35,7 +35,8 @@ def _adi(sources: Sequence[int], target: int, name: str, simulated: bool) -> Tas
 
 
 def _uestc(a: int, b: int, name: str, simulated: bool) -> Task:
-    return Task(name, *(uestc.load(rpm, parts=5, simulated=simulated) for rpm in (a, b)))
+    source, target = (uestc.load(rpm, parts=5, simulated=simulated) for rpm in (a, b))
+    return Task(name, source, target)
 
 
 def _between_machines(a: str, b: str, name: str, simulated: bool) -> Task:

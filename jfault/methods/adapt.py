@@ -83,8 +83,8 @@ class Adapt(NetworkMethod):
         """
         source, target = problem.source, problem.target
         keys = jax.random.split(key, 3)
-        share = jnp.where(source.y < 0, 0, 1 / groups.sizes(source.y, len(problem.classes))[source.y])
-        share = share if self.by_recording else None
+        even = jnp.where(source.y < 0, 0, 1 / groups.sizes(source.y, len(problem.classes))[source.y])
+        share = even if self.by_recording else None
         if problem.origins is not None:
             origins = problem.origins[source.group]
             one = jax.random.randint(jax.random.fold_in(key, 3), (), 0, origins.max() + 1, jnp.int32)

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import PyTree
 
 from jfault.methods.base import UNLABELLED, Method, Problem, State, Values
 from jfault.methods.matching.means import Means
@@ -206,8 +205,8 @@ class Matching(Method):
             strangeness = jnp.where(unknown, jnp.maximum(start.costs.min(1) ** 0.5 / self.reach, 1.01), 0)
             parts.append(stored(means.source + jnp.where(broad, carry.shift, 0), members, self.own_reach, *of_source))
             parts.append(stored(means.target, shares, self.own_reach, 0.0, 0.0, strangeness))
-        rows: PyTree = map(jnp.concatenate, zip(*parts, strict=True))
-        return Matches(*rows, temperature=self.softness * means.scale, scatter=means.scatter, contrast=contrast)
+        rows = map(jnp.concatenate, zip(*parts, strict=True))
+        return Matches(self.softness * means.scale, means.scatter, contrast, *rows)
 
     def score(self, state: Matches, problem: Problem) -> Array:
         """The contrast of the matches."""

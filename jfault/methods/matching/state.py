@@ -22,21 +22,24 @@ def lacking(own: Array, to_health: Array, margin: Values) -> Array:
 
 @register("jfault.matches")
 class Matches(State):
-    """A row for each stored recording.
+    """From ``centres`` on, each field has a row for each stored recording.
 
     Attributes:
+        temperature: the difference in squared distance that makes a class e times less probable.
+        scatter: the squared distance of an example from the mean of its own recording.
+        contrast: how much nearer the target lay to its matches than to the source at large, up to 1.
         centres: its mean example.
-        beliefs: the logarithm of each class's probability for it.
-        favours: what is taken off squared distances from it.
+        beliefs: the logarithm of each class's probability for it, over that of its likeliest.
         radii: how far it speaks for its class.
+        favours: what is taken off squared distances from it.
         margins: how much nearer, in squared distance, an example must be to it than to health; see `lacking`.
         healthy: whether its class is the healthy one.
         strangeness: 0 if it has a class. If not, the least novelty of the examples that lie nearest to it, above 1.
-        temperature: the difference in squared distance that makes a class e times less probable.
-        scatter: the squared distance of an example from the mean of its own recording.
-        contrast: how much nearer the target lay to its matches than to the source at large, from 0 to 1.
     """
 
+    temperature: Values
+    scatter: Values
+    contrast: Values
     centres: Values
     beliefs: Values
     radii: Values
@@ -44,9 +47,6 @@ class Matches(State):
     margins: Values
     healthy: Values
     strangeness: Values
-    temperature: Values
-    scatter: Values
-    contrast: Values
 
     def predict(self, x: Array) -> Prediction:
         squares = squared_distances(x.reshape(len(x), -1), self.centres)
