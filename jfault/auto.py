@@ -77,6 +77,8 @@ def choose(request: Request) -> Training:
         raise UsageError("there is nothing to train on; give --source or --target")
     if init and front_end and front_end.name != init.front_end.name:
         raise UsageError(f"the model to start from uses the {init.front_end.name} front end, not {front_end.name}")
+    if asked is None or asked == "bncnn":
+        request = _with_labels_as_source(request)
     on_lines = cache(partial(_on_lines, request))
     if isinstance(asked, Recipe):
         training = _posed(asked, request, on_lines)
@@ -87,6 +89,14 @@ def choose(request: Request) -> Training:
     training = replace(training, recipe=training.recipe(**request.settings))
     _ = training.prepared
     return training
+
+
+def _with_labels_as_source(request: Request) -> Request:
+    """A model that matching made has no network to fine-tune. Labelled recordings join those that it stores."""
+    if not (request.init and isinstance(request.init.state, Matches)):
+        return request
+    labelled = [r for r in request.target if r.label is not None]
+    return replace(request, source=[*request.source, *labelled], target=[r for r in request.target if r.label is None])
 
 
 def _recipe(request: Request, on_lines: _OnLines) -> tuple[Recipe, str]:
@@ -107,6 +117,8 @@ def _recipe(request: Request, on_lines: _OnLines) -> tuple[Recipe, str]:
     name, reason = _TUNED[situation]
     if situation == "ftnn":
         name, reason = _adaptation(request, on_lines)
+    elif situation == "bncnn" and init and isinstance(init.state, Matches):
+        name, reason = "matching", "it made the model to start from, and the labelled recordings join those it stores"
     elif situation == "bncnn" and not asked and not init and _on_orders(request):
         name, reason = "landmarks", _LINES
     caution = f". This is not the paper's {asked}, which --recipe paper runs" if asked else ""

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import label_free
 import leaderboard
 import numpy as np
 import pytest
@@ -155,3 +156,4 @@ def test_the_manual_shows_the_kept_results():
     page = (ROOT / "docs" / "benchmark.md").read_text(encoding="utf-8")
     assert leaderboard.leaderboard(rows("leaderboard")) in page
     assert leaderboard.harms(rows("default")) in page
+    assert label_free.table(rows("label_free")) in (ROOT / "docs" / "sweeps.md").read_text(encoding="utf-8")

@@ -109,6 +109,8 @@ def test_the_default_on_one_machine_reads_no_label_and_is_saved_whole(tmp_path):
     later = jfault.prepare("ftnn", source[:2], target, init=tmp_path / "model")
     assert later.recipe.name == "matching"
     assert set(later.prepared[1].extra.labels) == {0, 1, 2, 3}
+    taught = jfault.train("bncnn", target=[target[1].replace(label="rub")], init=model, progress=False)
+    assert [taught.diagnose(r).verdict for r in target] == ["normal", "rub", "outer", "ball"]
     with pytest.raises(InputError, match="--rpm"):
         model.diagnose(target[1].replace(rpm=None))
 
