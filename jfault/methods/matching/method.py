@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jfault.methods.base import UNLABELLED, Method, Problem, State, Values
+from jfault.methods.base import Method, Problem, State, Values
 from jfault.methods.matching.means import Means
-from jfault.methods.matching.state import Matches, lacking
+from jfault.methods.matching.state import Matches
 from jfault.ops import groups
 from jfault.ops.transport import priced_plan
 from jfault.training.loop import Metrics
@@ -23,12 +23,14 @@ class Start(NamedTuple):
 
     Attributes:
         costs: target x source.
-        classes: what the source alone calls each recording of the target, or -1.
+        likeliest: the class that the source alone finds likeliest for each recording of the target.
+        unknown: whether it calls the recording unknown.
         others: target x target: 0 for two repeats of one condition, and 1 for two that are far apart.
     """
 
     costs: Array
-    classes: Array
+    likeliest: Array
+    unknown: Array
     others: Array
     masses: Array
     capacities: Array
@@ -107,24 +109,30 @@ class Matching(Method):
 
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:
         _, problem = super().prepare(problem)
-        # The examples are left out, so that problems with as many recordings share their compilations.
-        none = problem.source.emptied()
-        return self, Problem(none, none, problem.classes, extra=Means.of(problem))
+        return self, Problem(problem.source.emptied(), problem.target, problem.classes, extra=Means.of(problem))
 
     def _favours(self, means: Means) -> Array:
         return jnp.where(means.healthy, self.healthy_favour, 0).astype(jnp.float32)
+
+    def _alone(self, problem: Problem) -> tuple[Array, Array]:
+        """The source-only model's verdicts on the target, from each recording's examples, as a judge has them."""
+        target, count = problem.target, len(problem.extra.target)
+        if not count:
+            return jnp.zeros(0, jnp.int32), jnp.zeros(0, bool)
+        probabilities, novelty = self._state(problem, [self._source(problem)], 0.0).predict(target.x)
+        novel = groups.means((novelty > 1).astype(jnp.float32), target.group, count)
+        return groups.means(probabilities, target.group, count).argmax(1), novel > 0.5
 
     def init(self, key: Array, problem: Problem) -> Carry:
         means: Means = problem.extra
         costs, within = means.costs(means.target, means.source), means.costs(means.source, means.source)
         nearest, same = (costs - self._favours(means)).argmin(1), means.labels[:, None] == means.labels
-        own, to_health = _at(costs, nearest), jnp.where(means.healthy, costs, jnp.inf).min(1)
-        clear = jnp.take(means.healthy, nearest) | (lacking(own, to_health, self.fault_margin) <= 1)
-        classes = jnp.where(clear & (own < self.reach**2), jnp.take(means.labels, nearest), UNLABELLED)
-
+        likeliest, unknown = self._alone(problem)
         limits = jnp.maximum(self.repeat * jnp.where(same, jnp.inf, within).min(1), self.least_cost)
         repeats = _repeats(means.costs(means.target, means.target), limits[nearest])
-        start = Start(costs, classes, 1 - repeats, 1 / repeats.sum(1), 1 / _repeats(within, limits).sum(1, where=same))
+        start = Start(
+            costs, likeliest, unknown, 1 - repeats, 1 / repeats.sum(1), 1 / _repeats(within, limits).sum(1, where=same)
+        )
         shares = jnp.zeros((len(costs), len(within) + 1), jnp.float32)
         return Carry(start, costs, jnp.zeros_like(limits), shares, jnp.zeros_like(means.source[0]))
 
@@ -175,38 +183,45 @@ class Matching(Method):
         costs = carry.costs + carry.prices / 2
         margin = jnp.where(means.healthy, costs, jnp.inf).min(1) - jnp.where(of_class, costs, jnp.inf).min(1)
         clear = (of_class & means.healthy).any(1) | (margin > self.caution / start.masses.sum())
-        adapted = matched & clear & trusted & (broad | (start.classes < 0))
+        adapted = matched & clear & trusted & (broad | start.unknown)
         # A new fault at the edge of a class is found out when that class's own recordings match far better.
         crowded_out = broad & ~matched & (start.costs.min(1) > self.sure**2) & (carry.prices[start.costs.argmin(1)] > 0)
-        plain = members[(start.costs - self._favours(means)).argmin(1)]
-        return jnp.where(adapted[:, None], shares, plain), ~adapted & (crowded_out | (start.classes < 0))
+        plain = jax.nn.one_hot(start.likeliest, members.shape[1], dtype=jnp.float32)
+        return jnp.where(adapted[:, None], shares, plain), ~adapted & (crowded_out | start.unknown)
+
+    def _stored(self, problem: Problem, centres: Array, shares: Array, reach: Values, *more: Values) -> list[Array]:
+        """The rows of `Matches` for these recordings. ``more`` is their favours, margins and strangeness."""
+        means = problem.extra
+        favours, margins, strangeness = (jnp.full(len(centres), values, jnp.float32) for values in more)
+        beliefs = jnp.log(jnp.maximum(shares / shares.max(1, keepdims=True), 1e-30))
+        radii = jnp.full(len(centres), jnp.sqrt(reach**2 * means.scale + means.scatter))
+        healthy = jnp.asarray(np.arange(len(problem.classes)) == problem.normal)[shares.argmax(1)] & (strangeness == 0)
+        return [centres, beliefs, radii, favours * means.scale, margins * means.scale, healthy, strangeness]
+
+    def _source(self, problem: Problem, shift: Array | None = None) -> list[Array]:
+        """The rows for the source's recordings, as they are or moved into the target's domain."""
+        means = problem.extra
+        centres, reach = (means.source, self.reach) if shift is None else (means.source + shift, self.own_reach)
+        margins = jnp.where(means.healthy, 0, self.fault_margin)
+        return self._stored(problem, centres, _members(problem), reach, self._favours(means), margins, 0.0)
+
+    def _state(self, problem: Problem, parts: list[list[Array]], contrast: Values) -> Matches:
+        rows = map(jnp.concatenate, zip(*parts, strict=True))
+        return Matches(self.softness * problem.extra.scale, problem.extra.scatter, jnp.float32(contrast), *rows)
 
     def finish(self, carry: Carry, problem: Problem) -> Matches:
         """The source's recordings as they are and after the shift, and the target's with their verdicts."""
         means, start = problem.extra, carry.start
-        members = jax.nn.one_hot(means.labels, len(problem.classes), dtype=jnp.float32)
-        of_source = self._favours(means), jnp.where(means.healthy, 0, self.fault_margin), 0.0
-
-        def stored(centres: Array, shares: Array, reach: Values, *more: Values) -> list[Array]:
-            """The fields of `Matches` that have a row for each of these recordings."""
-            favours, margins, strangeness = (jnp.full(len(centres), values, jnp.float32) for values in more)
-            beliefs = jnp.log(jnp.maximum(shares / shares.max(1, keepdims=True), 1e-30))
-            radii = jnp.full(len(centres), jnp.sqrt(reach**2 * means.scale + means.scatter))
-            healthy = jnp.asarray(np.arange(len(problem.classes)) == problem.normal)[shares.argmax(1)]
-            costs = favours * means.scale, margins * means.scale
-            return [centres, beliefs, radii, *costs, healthy & (strangeness == 0), strangeness]
-
-        parts, contrast = [stored(means.source, members, self.reach, *of_source)], jnp.float32(0)
-        if len(means.target):
-            contrast = self._contrast(carry, means)
-            trusted = contrast > 1 - self.chance
-            broad = trusted & (start.covered(start.masses @ carry.shares[:, :-1]) > self.cover)
-            shares, unknown = self._verdicts(carry, means, members, trusted, broad)
-            strangeness = jnp.where(unknown, jnp.maximum(start.costs.min(1) ** 0.5 / self.reach, 1.01), 0)
-            parts.append(stored(means.source + jnp.where(broad, carry.shift, 0), members, self.own_reach, *of_source))
-            parts.append(stored(means.target, shares, self.own_reach, 0.0, 0.0, strangeness))
-        rows = map(jnp.concatenate, zip(*parts, strict=True))
-        return Matches(self.softness * means.scale, means.scatter, contrast, *rows)
+        if not len(means.target):
+            return self._state(problem, [self._source(problem)], 0.0)
+        contrast = self._contrast(carry, means)
+        trusted = contrast > 1 - self.chance
+        broad = trusted & (start.covered(start.masses @ carry.shares[:, :-1]) > self.cover)
+        shares, unknown = self._verdicts(carry, means, _members(problem), trusted, broad)
+        strangeness = jnp.where(unknown, jnp.maximum(start.costs.min(1) ** 0.5 / self.reach, 1.01), 0)
+        target = self._stored(problem, means.target, shares, self.own_reach, 0.0, 0.0, strangeness)
+        moved = self._source(problem, jnp.where(broad, carry.shift, 0))
+        return self._state(problem, [self._source(problem), moved, target], contrast)
 
     def score(self, state: Matches, problem: Problem) -> Array:
         """The contrast of the matches."""
@@ -215,6 +230,10 @@ class Matching(Method):
     def without_transfer(self, problem: Problem) -> tuple[Self, Problem] | None:
         """The nearest recording of the source."""
         return (self, problem.without_target()) if len(problem.target.x) else None
+
+
+def _members(problem: Problem) -> Array:
+    return jax.nn.one_hot(problem.extra.labels, len(problem.classes), dtype=jnp.float32)
 
 
 def _repeats(costs: Array, limits: Array) -> Array:

@@ -11,7 +11,7 @@ from jfault.ops.distances import novelty, squared_distances
 from jfault.registry import register
 
 
-def lacking(own: Array, to_health: Array, margin: Values) -> Array:
+def _lacking(own: Array, to_health: Array, margin: Values) -> Array:
     """Above 1 where a fault, at the cost ``own``, does not beat health by the margin or by twice that cost.
 
     A faint fault and a healthy machine at another speed look alike, so only a close match can name one.
@@ -32,7 +32,7 @@ class Matches(State):
         beliefs: the logarithm of each class's probability for it, over that of its likeliest.
         radii: how far it speaks for its class.
         favours: what is taken off squared distances from it.
-        margins: how much nearer, in squared distance, an example must be to it than to health; see `lacking`.
+        margins: how much nearer, in squared distance, an example must be to it than to health; see `_lacking`.
         healthy: whether its class is the healthy one.
         strangeness: 0 if it has a class. If not, the least novelty of the examples that lie nearest to it, above 1.
     """
@@ -53,7 +53,7 @@ class Matches(State):
         costs = squares - self.favours
         logits = (self.beliefs - costs[..., None] / self.temperature).max(1)
         to_health = jnp.where(self.healthy, squares, jnp.inf).min(1, keepdims=True)
-        doubt = lacking(squares - self.scatter, to_health - self.scatter, self.margins)
+        doubt = _lacking(squares - self.scatter, to_health - self.scatter, self.margins)
         members = (self.beliefs.argmax(1) == logits.argmax(1)[:, None]) & (self.strangeness == 0)
         distance = jnp.where(members, novelty((jnp.sqrt(squares), self.radii), (doubt, 1.0)), jnp.inf).min(1)
         return Prediction(jax.nn.softmax(logits), jnp.maximum(distance, jnp.asarray(self.strangeness)[costs.argmin(1)]))
