@@ -65,7 +65,7 @@ def _means(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
 
 
 def leaderboard(rows: Sequence[dict[str, Any]]) -> str:
-    """Methods x families: the accuracy, and in brackets the gain. SKADA's best is chosen in each family by its labels."""
+    """Methods x families: the accuracy, and in brackets the gain. SKADA's best is chosen by a family's labels."""
     means = _means(rows).groupby(["family", "method"], sort=False)[["accuracy", "gain"]].mean().reset_index()
     skada = means["method"].str.startswith("skada-")
     best = means.loc[means[skada].groupby("family")["accuracy"].idxmax()].assign(method="SKADA's best")
@@ -117,7 +117,9 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
     for (task, method), rows in found.frame.groupby(["task", "method"], sort=False):
         figures = {name: rows[name].dropna().round(4).tolist() for name in FIGURES}
         interval = summary.loc[(task, method), ["gain_low", "gain_high"]].dropna().round(4).tolist()
-        results.add(task, method, **rows[["family", "recipe"]].iloc[0], **figures, gain_interval=interval)
+        results.rows.append(
+            {**rows[["task", "method", "family", "recipe"]].iloc[0], **figures, "gain_interval": interval}
+        )
     print(leaderboard(results.rows))
     results.plot(found.plot("family"), "families")
 
