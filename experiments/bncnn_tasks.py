@@ -15,7 +15,7 @@ from jfault.datasets import tep
 from jfault.examples import domain
 from jfault.frontends.rows import Rows
 from jfault.frontends.tables import normal_parts
-from jfault.methods.base import UNLABELLED, Domain
+from jfault.methods.base import UNLABELLED, Domain, Problem
 
 # The paper leaves out the three faults that hardly show in the data.
 FAULTS = tuple(fault for fault in range(1, 21) if fault not in (3, 9, 15))
@@ -41,6 +41,15 @@ def paper(target_file: Path, faults: Sequence[int], seed: int) -> tuple[Training
     training = prepare("bncnn", source, target, recipe="paper")
     classes = training.problem.classes
     return training, domain(Rows().fit(source, target), source_test, classes), domain(training.front_end, test, classes)
+
+
+def without(problem: Problem, number: int) -> Problem:
+    """The problem without one class. Its examples stay, unlabelled and unused, so that the shapes do not change."""
+    source, target = (
+        part.replace(y=np.where(part.y == number, UNLABELLED, part.y - (part.y > number)).astype(np.int32))
+        for part in (problem.source, problem.target)
+    )
+    return Problem(source, target, problem.classes[:number] + problem.classes[number + 1 :])
 
 
 class OtherRuns:

@@ -9,6 +9,7 @@ Tasks:
   other-run/N      N = 34, 5 or 0 labelled rows a fault, drawn at random from one run, and the target's normal
                    operation; scored on the two other runs
   first-rows/34    the same, but the run ends 34 rows after the onset
+  left-out/34      other-run/34 with each fault in turn left out of the training: how many of its alarms are unknown
 
 With no options: everything, with one seed. --full has five.
 """
@@ -36,12 +37,14 @@ from sklearn.svm import SVC
 
 import jfault
 from jfault import Domain, Evaluation, Model, Recipe, Training
+from jfault.data.recording import NORMAL, UNKNOWN
 from jfault.datasets import tep
 from jfault.methods.finetune import FineTune
 from jfault.nets.bncnn import BNCNN, RNN
 from jfault.ops.sample_transfer import DISTANCES
 
 TASKS = ("paper", "study/distance", "study/frozen", "other-run/34", "other-run/5", "other-run/0", "first-rows/34")
+LEFT_OUT = "left-out/34"
 ABLATIONS = ("model-transfer", "sample-transfer", "target-only", "source-only")
 PAPER_METHODS = ("bncnn", *ABLATIONS, "cnn", "rnn", "svm", "forest")
 TUNED_METHODS = ("bncnn-tuned", *ABLATIONS, "extra-trees")
@@ -179,24 +182,44 @@ class Experiment:
             if method == "bncnn-tuned":
                 self.results.plot(bncnn_figures.confusion(confusion, task), f"{task}-confusion")
 
+    def left_out(self) -> None:
+        """Each fault counts equally, but for one that raises next to no alarm. The rest are scored as known faults."""
+        scores = []
+        for seed in self.seeds:
+            runs = self.other_runs(seed % bncnn_tasks.RUNS)
+            training, test, unknown, known = runs.training("other-run/34", seed), runs.test, [], []
+            for number, fault in enumerate(training.problem.classes[1:], 1):
+                model = self.model(replace(training, problem=bncnn_tasks.without(training.problem, number)), seed)
+                verdicts = np.array([*model.classes, UNKNOWN])[model.predict(test.x).verdicts]
+                score = Evaluation.of(zip(np.array(training.problem.classes)[test.y], verdicts, strict=True))
+                known.append(score.only(model.classes[1:]).balanced_accuracy)
+                if (alarms := 1 - score.only([fault]).share(NORMAL)) > 0.05:
+                    unknown.append(score.only([fault]).share(UNKNOWN) / alarms)
+            scores.append({"unknown_share": float(np.mean(unknown)), "verdict_accuracy": float(np.mean(known))})
+        self.add(LEFT_OUT, "bncnn-tuned", scores, recipe=model.recipe_name)
+
 
 def experiment(args: argparse.Namespace, results: Results) -> None:
     methods = common.methods(args, list(dict.fromkeys(PAPER_METHODS + TUNED_METHODS)))
     run, compared = Experiment(args, results), defaultdict(dict)  # type: ignore[var-annotated]
-    for task in common.tasks(args, TASKS, TASKS):
+    for task in common.tasks(args, (*TASKS, LEFT_OUT), (*TASKS, LEFT_OUT)):
         if task == "paper" and (chosen := [name for name in PAPER_METHODS if name in methods]):
             run.paper(chosen)
         elif task.startswith("study") and "bncnn" in methods:
             run.distances() if task == "study/distance" else run.frozen()
         elif task in TASKS[3:]:
             run.tuned(task, [name for name in TUNED_METHODS if name in methods])
+        elif task == LEFT_OUT and "bncnn-tuned" in methods:
+            run.left_out()
     for row in results.rows:
         if "delay" in row:
             compared[row["task"]][row["method"]] = row["accuracy"]
     if compared:
         results.plot(bncnn_figures.bars(compared, "Balanced accuracy on other runs"), "other-runs")
     columns = ("accuracy", "precision", "recall", "f1", "verdict_accuracy", "detection_rate")
-    results.show((*columns, "false_alarm_rate", "delay"), delay=lambda rows: f"{np.mean(rows):.1f} rows")
+    results.show(
+        (*columns, "false_alarm_rate", "unknown_share", "delay"), delay=lambda rows: f"{np.mean(rows):.1f} rows"
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> None:

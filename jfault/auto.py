@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from functools import cache, partial
 from typing import cast
 
-from jfault import examples, frontends, recipes
+from jfault import examples, frontends, monitoring, recipes
 from jfault.augmentations import Stretch
 from jfault.data.recording import Recording
 from jfault.errors import UsageError, listed, one_of, warn
@@ -58,6 +58,8 @@ def choose(request: Request) -> Training:
     """The training that a request asks for, checked and ready to run."""
     asked, init, front_end = request.method, request.init, request.front_end
     one_of("recipe", request.recipe, ("paper", "tuned"))
+    if monitor := monitoring.chosen(request):
+        return monitor
     if isinstance(asked, str):
         one_of("method", asked, NAMED)
     if not request.source and not request.target and request.attributes is None:

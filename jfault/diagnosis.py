@@ -8,6 +8,8 @@ OK, WATCH, ALERT, DANGER, STOPPED, BAD_DATA = "ok", "watch", "alert", "danger", 
 # From the best to the worst.
 STATUSES = (OK, STOPPED, BAD_DATA, WATCH, ALERT, DANGER)
 ALARMS = (ALERT, DANGER)
+# The kind of finding for a process table's failed sensor.
+SENSOR = "sensor"
 
 
 class Finding(TypedDict):
@@ -20,6 +22,42 @@ class Finding(TypedDict):
     action: str
     severity: float
     evidence: NotRequired[dict[str, Any]]
+
+
+class Tag(TypedDict):
+    """A variable's part in an event. All numbers but ``deviations`` are in its own ``unit``.
+
+    ``direction`` is up, down or swinging, or for a failed sensor frozen, stuck or silent. ``value`` is its mean in the
+    event, ``change`` that less ``normal``, and ``swing`` its standard deviation in the event. ``deviations`` is its
+    distance from normal, in normal standard deviations.
+    """
+
+    name: str
+    direction: str
+    change: float | None
+    swing: float
+    value: float | None
+    normal: float
+    unit: str | None
+    deviations: float
+
+
+class Event(TypedDict):
+    """A stretch of a process table in which something was wrong.
+
+    ``start`` and ``end`` are the times of its first and last row, or their numbers if the table has no times. ``kind``
+    is the verdict, or `SENSOR`.
+    """
+
+    start: str | int
+    end: str | int
+    first_row: int
+    last_row: int
+    ongoing: bool
+    verdict: str
+    kind: str
+    status: str
+    tags: list[Tag]
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
@@ -46,9 +84,10 @@ class Diagnosis:
         probabilities: by class, as the model gives them; none if it could not be run. They are not calibrated.
         evidence: JSON-ready facts behind the verdict. ``reason`` is one sentence, ``notes`` lists remarks on the input,
             and ``channel`` names the channel of a vibration recording that decided.
-        rows: for a process table, the verdict of each row.
+        rows: for a process table, the verdict of each row; ``stopped`` or ``bad-data`` if it was not judged.
         findings: worst first. If a judge gives None, there is one for any verdict but ``normal``.
         measured: for vibration, the ``rpm``, the ``velocity_mm_s`` of the worst channel, and ``levels`` by channel.
+        events: for a process table, in the order of time.
     """
 
     path: str
@@ -58,6 +97,7 @@ class Diagnosis:
     rows: list[str] | None = field(default=None, repr=False)
     findings: list[Finding] = None  # type: ignore[assignment]
     measured: dict[str, Any] = field(default_factory=dict, repr=False)
+    events: list[Event] = field(default_factory=list, repr=False)
 
     def __post_init__(self) -> None:
         if self.findings is None:
@@ -78,7 +118,7 @@ class Diagnosis:
             "findings": self.findings,
         }
         fields |= self.measured | {"probabilities": self.probabilities, "evidence": self.evidence}
-        return fields | ({} if self.rows is None else {"rows": self.rows})
+        return fields | ({} if self.rows is None else {"events": self.events, "rows": self.rows})
 
 
 @dataclass(frozen=True)

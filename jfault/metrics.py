@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jfault.data.recording import NORMAL, UNKNOWN
-from jfault.diagnosis import Failure
+from jfault.diagnosis import BAD_DATA, STOPPED, Failure
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,23 @@ class Evaluation:
 
     @property
     def false_alarms(self) -> float | None:
-        """The share of the healthy that was given a named fault; None if nothing is labelled healthy."""
-        healthy = self.confusion.get(NORMAL, {})
-        return sum(healthy[v] for v in healthy.keys() - {NORMAL, UNKNOWN}) / self.counts[NORMAL] if healthy else None
+        """The share of the healthy that raised an alarm; None if nothing is labelled healthy.
+
+        For a table's rows ``unknown`` is an alarm too. For a recording only a named fault is.
+        """
+        return self._alarms([NORMAL])
+
+    @property
+    def detected(self) -> float | None:
+        """The share of the faulty that raised an alarm, by any name; None if nothing is labelled faulty."""
+        return self._alarms(self.confusion.keys() - {NORMAL})
+
+    def _alarms(self, labels: Iterable[str]) -> float | None:
+        quiet = (NORMAL, STOPPED, BAD_DATA) + (UNKNOWN,) * (self.unit != "rows")
+        counts = [item for given in self.only(labels).confusion.values() for item in given.items()]
+        return sum(n for verdict, n in counts if verdict not in quiet) / sum(n for _, n in counts) if counts else None
 
     def as_json(self) -> dict[str, object]:
         """The object that ``jfault evaluate --json`` prints."""
-        names = ("balanced_accuracy", "accuracy", "false_alarms", "recall", "counts", "confusion", "unit")
+        names = ("balanced_accuracy", "accuracy", "false_alarms", "detected", "recall", "counts", "confusion", "unit")
         return {name: getattr(self, name) for name in names} | {"failures": [f.as_json() for f in self.failures]}

@@ -46,12 +46,7 @@ def test_new_runs_of_the_target_get_their_class_even_one_with_no_label_there(mod
     assert label == "normal" or 100 <= found.evidence["onset"] <= 108
 
 
-MILD = pytest.mark.xfail(strict=True, reason="a new fault in the variables of a known one still takes that one's name")
-
-
-@pytest.mark.parametrize(
-    ("label", "variable"), [("warm_coolant", "coolant_temperature"), pytest.param("leak", "outlet", marks=MILD)]
-)
+@pytest.mark.parametrize(("label", "variable"), [("warm_coolant", "coolant_temperature"), ("leak", "outlet")])
 def test_a_fault_that_no_class_covers_is_unknown(model, label, variable):
     found = model.diagnose(plant.run(label, mode=1, seed=1, size=2))
     assert found.verdict == "unknown" and found.evidence["variables"][0]["name"].startswith(variable)

@@ -59,7 +59,9 @@ def test_each_kind_of_fault_has_its_own_symptom(front_end):
     step[300:, 3] += 8
     noise[300:, 3] = 50 + 5 * (noise[300:, 3] - 50)
     frozen[300:, 3] = 50
-    step, noise, frozen = (np.abs(front_end(Recording(x))[-1, 3]) for x in (step, noise, frozen))
+    assert not front_end(Recording(frozen))[-1, 3].any(), "a frozen tag is a sensor's failure, unless it is a class"
+    taught = front_end.fit([Recording(healthy(), label="normal"), Recording(frozen, label="stuck", onset=300)], ())
+    step, noise, frozen = (np.abs(taught(Recording(x))[-1, 3]) for x in (step, noise, frozen))
     assert step[LEVEL].min() > 5
     assert step[SPREAD].max() < 1.5, "the rows before the step have faded from the long span"
     assert noise[[SPREAD, ROUGHNESS]].min() > 2.5 > noise[LEVEL, 0]

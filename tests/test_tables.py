@@ -113,7 +113,6 @@ def test_both_domains_get_the_same_columns():
         (np.ones((5, 4)), (), "lacks 3"),
         (np.ones((5, 4)), (*NAMES, "flow"), "more than one column is named flow"),
         (np.ones((0, 3)), NAMES, "empty"),
-        (np.array([[1, 1, 1], [1, np.nan, 1]]), NAMES, "NaN.*column level at row 1"),
     ],
 )
 def test_a_table_that_cannot_be_used_names_the_cause(samples, channels, message):

@@ -14,7 +14,7 @@ import typer
 from jfault.cli import options, terminal
 from jfault.cli.options import text
 from jfault.data.facts import Facts
-from jfault.errors import InputError
+from jfault.errors import InputError, UsageError
 
 if TYPE_CHECKING:
     from jfault.data.recording import Recording
@@ -38,6 +38,7 @@ def diagnose(
     baseline: options.Baseline = None,
     report: Annotated[Path | None, text("--report", "HTML", "Also write a page with plots, worst file first.")] = None,
     csv: Annotated[Path | None, text("--csv", "CSV", "Also write a table with a line for each file.")] = None,
+    events: Annotated[Path | None, text("--events", "CSV", "Also write the events of process tables.")] = None,
     as_json: options.Json = False,
     *,
     facts: Facts,
@@ -52,7 +53,7 @@ def diagnose(
     Examples:
       jfault diagnose pump.csv --rate 25600 --rpm 1480 --bearing 6205 --unit g
       jfault diagnose --manifest fleet.csv --report fleet.html
-      jfault diagnose today.csv --model plant-model --json
+      jfault diagnose today.csv --model plant-model --events events.csv
     """
     if not paths and not manifest:
         context.fail("Give the files or folders to diagnose, or --manifest.")
@@ -64,10 +65,15 @@ def diagnose(
     with terminal.usage():
         inputs = [*(paths or ()), manifest, *(baseline or ()), *(e.path for e in entries), *(r.name for r in healthy)]
         if report:
-            destination.check(report, page.SIGNATURE, "report", [*inputs, csv])
+            destination.check(report, page.SIGNATURE, "report", [*inputs, csv, events])
         if csv:
-            destination.check(csv, spreadsheet.SIGNATURE, "table of results", inputs)
-    failed = show(options.open_model(model), model, entries, healthy, report=report, csv=csv, as_json=as_json)
+            destination.check(csv, spreadsheet.SIGNATURE, "table of results", [*inputs, events])
+        if events:
+            destination.check(events, spreadsheet.EVENTS_SIGNATURE, "table of events", inputs)
+    opened = options.open_model(model)
+    if events and not opened.front_end.per_row:
+        raise UsageError("--events is for process tables; give a --model that was trained on them")
+    failed = show(opened, model, entries, healthy, report=report, csv=csv, events=events, as_json=as_json)
     raise typer.Exit(1 if failed else 0)
 
 
@@ -94,6 +100,7 @@ def show(
     *,
     report: Path | None = None,
     csv: Path | None = None,
+    events: Path | None = None,
     as_json: bool = False,
 ) -> int:
     """Diagnose the entries, print the results and write the files. Returns the number that failed."""
@@ -112,6 +119,7 @@ def show(
         sheet = csv and spreadsheet.Spreadsheet(
             stack.enter_context(destination.replacing(csv, spreadsheet.ENCODING)), model.classes
         )
+        log = events and spreadsheet.EventLog(stack.enter_context(destination.replacing(events, spreadsheet.ENCODING)))
         pages = report and stack.enter_context(page.writing(report, model, model_name))
         # On a terminal the results themselves show the progress, and a bar would draw over them.
         has_bar = len(entries) > 1 and not sys.stdout.isatty()
@@ -124,10 +132,12 @@ def show(
                 terminal.fail(f"{result.path}: {result.error}")
             if sheet:
                 sheet.add(result)
+            if log and not isinstance(result, Failure):
+                log.add(result)
             if pages and card:
                 pages.add(card)
             tick(1)
     listing.finish()
-    for path in filter(None, (report, csv)):
+    for path in filter(None, (report, csv, events)):
         terminal.say(f"Wrote {path}", err=as_json)
     return failed

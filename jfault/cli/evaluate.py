@@ -31,8 +31,9 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data.
 
-    A vibration recording gets one verdict. A process table gets one for each row, and its rows before the manifest's
-    onset count as normal. `unknown` counts as wrong. Use data that the model was not trained on.
+    A vibration recording gets one verdict. A process table gets one for each row, and its rows outside the manifest's
+    onset and end count as normal. `unknown` counts as wrong, and in a table as an alarm. Use data that the model was
+    not trained on.
 
     \b
     Examples:
@@ -61,8 +62,11 @@ def _show(result: Evaluation) -> None:
     left_out = f", without the {len(result.failures)} files that failed" if result.failures else ""
     total = sum(result.counts.values())
     terminal.say(f"Balanced accuracy {result.balanced_accuracy:.1%} on {total} {result.unit}{left_out}", bold=True)
+    alarm = "raised an alarm" if result.unit == "rows" else "were given a named fault"
     if result.false_alarms is not None:
-        terminal.say(f"False alarms: {result.false_alarms:.1%} of the normal {result.unit} were given a named fault")
+        terminal.say(f"False alarms: {result.false_alarms:.1%} of the normal {result.unit} {alarm}")
+    if result.detected is not None and result.unit == "rows":
+        terminal.say(f"Detected: {result.detected:.1%} of the faulty rows {alarm}")
     terminal.say()
     # A list of mistakes stays readable with twenty classes, where a matrix would not.
     rows = [("label", result.unit, "recall", "mistaken for")]

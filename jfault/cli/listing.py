@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 FAILED = "failed"
 NAMES_SHOWN = 4
+EVENTS_SHOWN = 20
 COLOURS = {"ok": "green", "watch": "yellow", "alert": "red", "danger": "bright_red"}
 
 
@@ -64,15 +65,22 @@ class TextListing:
             terminal.say("watch means a sign that a sound machine can show too, or data that match no known class.")
 
 
+def _of_table(diagnosis: Diagnosis) -> list[str]:
+    """Its worst findings, with the events in the order of time, and what to do."""
+    shown = sorted(diagnosis.findings[:EVENTS_SHOWN], key=lambda f: f.get("evidence", {}).get("first_row", -1))
+    remarks = [f"{finding['kind']}: {finding['reason']}" for finding in shown]
+    if more := len(diagnosis.findings) - len(shown):
+        remarks.append(f"and {more} lesser findings; --events writes all the events")
+    return remarks + [f"next: {action}" for action in dict.fromkeys(finding["action"] for finding in shown)]
+
+
 def _remarks(diagnosis: Diagnosis) -> list[str]:
     evidence, several = diagnosis.evidence, len(diagnosis.measured.get("levels", ())) > 1
     remarks = [] if diagnosis.findings else [evidence["reason"]]
-    for finding in diagnosis.findings:
+    if diagnosis.rows:
+        remarks += _of_table(diagnosis)
+    for finding in () if diagnosis.rows else diagnosis.findings:
         remarks += [f"channel {finding['channel']}: " * several + finding["reason"], f"next: {finding['action']}"]
-    if diagnosis.rows and diagnosis.findings:
-        variables = evidence["variables"][:NAMES_SHOWN]
-        moved = (f"{'column ' * v['name'].isdigit()}{v['name']} ({v['distance']:.1f})" for v in variables)
-        remarks.append(f"furthest from normal, in standard deviations: {', '.join(moved)}")
     if attributes := list(evidence.get("attributes_for", ())):
         remarks.append(f"attributes found: {'; '.join(attributes[:NAMES_SHOWN])}")
     return remarks + [f"note: {note}" for note in evidence["notes"]]

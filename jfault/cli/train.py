@@ -45,6 +45,13 @@ def train(
     settings: Annotated[
         list[str] | None, text("--set", "NAME=VALUE", "Change a setting, such as learning_rate=0.01. Repeatable.")
     ] = None,
+    false_alarms: Annotated[
+        str | None,
+        text("--false-alarms", "0.01|1/week", "For a monitor: a share of the normal rows, or events in a time."),
+    ] = None,
+    when: Annotated[
+        str | None, text("--when", "CONDITION", 'For tables: when the plant runs, as "TAG=VALUE" or "TAG>NUMBER".')
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a model that is in --out.")] = False,
     check: Annotated[
         bool, typer.Option(help="Afterwards, compare with no transfer. This costs a few more trainings.")
@@ -63,6 +70,8 @@ def train(
       fuzzy  a few reference recordings of each fault (--target)
       fdat   descriptions (--attributes) of faults seen (--source) and not yet seen
 
+    `monitor` needs only tables of a plant's normal operation. With it as --init, labelled events give it names.
+
     A recipe can also be named: class-mmd, adapted-landmarks, rehearsal, landmarks, nearest-reference, prototypes.
 
     DATA is a manifest, a folder with one subfolder per class, or a flat folder of unlabelled files. The label `normal`
@@ -71,6 +80,7 @@ def train(
     \b
     Examples:
       jfault train --source rig.csv --target field/ --out pump-model
+      jfault train monitor --target history.csv --false-alarms 1/week --when "load>20" --out plant-model
       jfault train bncnn --init pretrained --target labelled.csv --out pump-model
       jfault train fuzzy --init library --target new-faults/ --out library --overwrite
       jfault train fdat --init plant-model --attributes more-faults.csv --out plant-model-2
@@ -78,6 +88,7 @@ def train(
     changes = dict(map(_setting, settings or ()))
 
     from jfault.data.sources import recordings
+    from jfault.monitoring import monitor_in
     from jfault.training import checkpoint
     from jfault.training.cache import keep_compilations
     from jfault.workflows.training import Choices, prepare
@@ -88,6 +99,7 @@ def train(
     start = None if init is None else options.open_model(init)
     data = [None if path is None else recordings(path, **facts) for path in (source, target)]
     choices: Choices = {"recipe": str(recipe), "front_end": front_end and str(front_end), "settings": changes}
+    choices |= {"false_alarms": false_alarms, "when": when}
     training = prepare(
         method and method.lower(), data[0], data[1], **choices | {"attributes": attributes, "init": start}
     )
@@ -98,7 +110,7 @@ def train(
     model.save(out, overwrite=overwrite)
     terminal.say(f"Saved {out}: {model.recipe_name}, {model.front_end.name} front end", bold=True)
     terminal.say(f"Classes: {', '.join(model.classes)}")
-    if check:
+    if check and not monitor_in(model):
         _check(training, model)
 
 

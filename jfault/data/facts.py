@@ -5,6 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any, TypedDict
 
 from jfault.data import designations
@@ -55,7 +56,8 @@ class Facts(TypedDict, total=False):
     orders: str | Sequence[float] | Orders | None
     channel: str | int | None
     label: str | None
-    onset: int | str | None
+    onset: int | str | datetime | None
+    end: int | str | datetime | None
     unit: str | None
     sensitivity: str | None
     iso: str | None
@@ -192,11 +194,12 @@ def bearings_of(
     )
 
 
-def row_number(value: Any) -> int:
-    """An onset: a whole number from 0."""
-    number = _number("onset", _ungrouped(value))
-    if not (number >= 0 and number.is_integer()):
-        raise InputError(f"the onset is a row number from 0, not {value}")
+def row_number(what: str, value: Any) -> int | None:
+    """An onset or an end as a whole number from 0, or None if it is no number and so may be a time."""
+    if not re.fullmatch(r"[-+]?\d[\d]*([.,]\d*)?(e[-+]?\d+)?", fold(value := _ungrouped(value))):
+        return None
+    if not ((number := _number(what, value)) >= 0 and number.is_integer()):
+        raise InputError(f"the {what} is a row number from 0, not {value}")
     return int(number)
 
 

@@ -7,12 +7,13 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 import numpy as np
 
-from jfault.data import channels, facts, speed, units
+from jfault.data import channels, facts, speed, times, units
 from jfault.data.bearings import Bearing, Orders, with_spin_order
 from jfault.data.calibration import calibrated
 from jfault.data.channels import Given
@@ -56,7 +57,8 @@ def read(
     orders: str | Sequence[float] | Orders | None = None,
     channel: str | int | None = None,
     label: str | None = None,
-    onset: int | str | None = None,
+    onset: int | str | datetime | None = None,
+    end: int | str | datetime | None = None,
     unit: str | None = None,
     sensitivity: str | None = None,
     iso: str | None = None,
@@ -79,7 +81,8 @@ def read(
         channel: a name, a word of one (``"DE"`` finds ``X105_DE_time``) or a position from 0. By default a machine's
             channels of vibration are kept, and all the variables of a table; ``"all"`` keeps every measurement.
         label: the class.
-        onset: the first faulty row, from 0.
+        onset: the first faulty row, from 0; or its time, such as ``"2024-03-05 14:30"``.
+        end: likewise the first row after a table's fault.
         unit: of the vibration channels that state none: ``"g"``, ``"m/s2"``, ``"mm/s"`` or ``"in/s"``.
         sensitivity: of the sensor, such as ``"100mV/g"``, for channels in volts or counts. They are converted.
         iso: the machine's group and support in ISO 20816-3, from ``"1-flexible"``, the default, to ``"2-rigid"``.
@@ -107,7 +110,7 @@ def read(
                 f"the rate given is {hertz:g} Hz, but the file's own is {recording.rate:g} Hz; "
                 "correct --rate or the manifest, or leave the rate out"
             )
-        first_faulty = recording.onset if onset is None else facts.row_number(onset)
+        first_faulty = recording.onset if onset is None else times.row_of("onset", onset, recording)
         if onset is not None and (first_faulty or 0) >= len(recording):
             raise InputError(f"the onset is row {first_faulty}, but there are only {len(recording)} rows")
         recording = _with_speed(recording, stated, span)
@@ -117,6 +120,7 @@ def read(
             mains=recording.mains if mains is None else facts.quantity("mains (--mains)", mains, facts.HERTZ),
             label=facts.class_label(recording.label if label is None else label),
             onset=first_faulty,
+            end=recording.end if end is None else times.row_of("end", end, recording),
         )
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +62,8 @@ class Recording:
         iso: the machine's group and support in ISO 20816-3, such as ``"2-rigid"``.
         mains: the frequency of the mains in Hz, if it is known.
         format, columns: the kind of file, and what the reader made of each of its columns.
+        end: the first row after a table's fault, from which it is normal again; None if the fault lasts.
+        states: the columns of text and of labels, such as a plant's operating state, which are no channels.
     """
 
     samples: np.ndarray
@@ -81,6 +84,8 @@ class Recording:
     rpm_range: tuple[float, float] | None = None
     iso: str | None = None
     mains: float | None = None
+    end: int | None = None
+    states: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         samples = np.asarray(self.samples)
@@ -97,6 +102,8 @@ class Recording:
                 raise InputError(f"{self.name}: {fact} must be a positive number, not {value}")
         if self.onset is not None and self.onset < 0:
             raise InputError(f"{self.name}: onset is a row number from 0, not {self.onset}")
+        if self.end is not None and self.end < (self.onset or 0):
+            raise InputError(f"{self.name}: the end, row {self.end}, comes before the onset, row {self.onset or 0}")
         units = (self.units,) * len(channels) if isinstance(self.units, str) else self.units or (None,) * len(channels)
         if len(units) != len(channels):
             raise InputError(f"{self.name}: {len(units)} units for {len(channels)} channels")
@@ -121,7 +128,7 @@ class Recording:
     def replace(self, **changes: Any) -> Recording:
         """A copy with some fields changed. Whatever no longer fits them, such as the times of other rows, goes."""
         rows, *width = np.shape(changes.get("samples", self.samples))
-        stale: dict[str, Any] = {} if rows == len(self) else {"times": None, "speed": None}
+        stale: dict[str, Any] = {} if rows == len(self) else {"times": None, "speed": None, "states": {}}
         if (width or [1]) != [len(self.units)]:
             stale["units"] = ()
         stale |= {"bearings": ()} if changes.get("orders", self.orders) != self.orders else {}
@@ -135,15 +142,18 @@ class Recording:
         return self.replace(samples=samples, channels=names, units=tuple(self.units[i] for i in at))
 
     def cut(self, start: int, stop: int) -> Recording:
-        """Rows ``start`` to ``stop``, with the onset moved to match."""
-        onset = None if self.onset is None else max(self.onset - start, 0)
+        """Rows ``start`` to ``stop``, with the onset and the end moved to match."""
+        onset, end = (None if row is None else max(row - start, 0) for row in (self.onset, self.end))
         times, speed = (None if values is None else values[start:stop] for values in (self.times, self.speed))
-        return self.replace(samples=self.samples[start:stop], onset=onset, times=times, speed=speed)
+        states = {name: values[start:stop] for name, values in self.states.items()}
+        return self.replace(
+            samples=self.samples[start:stop], onset=onset, end=end, times=times, speed=speed, states=states
+        )
 
     def labels(self, count: int) -> list[str | None]:
-        """The label of each of its first ``count`` rows, which are normal before the onset."""
-        before = min(self.onset or 0, count)
-        return [NORMAL] * before + [self.label] * (count - before)
+        """The label of each of its first ``count`` rows, which are normal before the onset and from the end on."""
+        before, stop = min(self.onset or 0, count), count if self.end is None else min(self.end, count)
+        return [NORMAL] * before + [self.label] * (stop - before) + [NORMAL] * (count - stop)
 
     def need(self, fact: str, *also: str) -> Any:
         """The ``rate``, ``rpm`` or ``orders``. One error names the options for it and for any of ``also``."""

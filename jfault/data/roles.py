@@ -98,6 +98,17 @@ def by_statement(column: Column, directions: bool = False) -> Column | None:
     return column._replace(role=role, why="its name") if role else None
 
 
+def with_unit(columns: Sequence[Column], stated: str) -> list[Column]:
+    """With the unit that the file states for all its vibration, where a column has none of its own."""
+    return [c._replace(unit=c.unit or units.spelled(stated)) if c.role == VIBRATION else c for c in columns]
+
+
+def states(columns: Sequence[Column]) -> list[Column]:
+    """A table's columns of text and of labels, which may tell when the plant runs."""
+    is_table = all(column.role != VIBRATION for column in columns)
+    return [column for column in columns if is_table and column.role == LABEL and not column.used]
+
+
 _window = lru_cache(8)(np.hanning)
 
 

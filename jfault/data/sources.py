@@ -3,8 +3,10 @@
 import glob
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -33,12 +35,14 @@ class Entry:
         label: its class, or None.
         facts: the other arguments of `jfault.read`.
         fault: what is wrong with its row of the manifest, which `read` raises.
+        events: the onset and end of every event in its file, if it stands for just one of them.
     """
 
     source: Readable
     label: str | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     fault: str | None = None
+    events: tuple[tuple[Any, Any], ...] = ()
 
     @property
     def path(self) -> str:
@@ -49,7 +53,32 @@ class Entry:
         """The recording, or an InputError that concerns this entry alone."""
         if self.fault:
             raise InputError(f"{self.path}: {self.fault}")
-        return read(self.source, label=self.label, **self.facts)
+        recording = read(self.source, label=self.label, **self.facts)
+        return _own_part(recording, self.events) if self.events else recording
+
+
+def _own_part(recording: Recording, events: Iterable[tuple[Any, Any]]) -> Recording:
+    """From the end of the event before to the end of its own. An event with no end lasts until the next."""
+    placed = [read(recording.replace(onset=None, end=None), onset=onset, end=end) for onset, end in events]
+    placed.sort(key=lambda event: event.onset or 0)
+    cuts = [0, *(min(a.end or len(a), b.onset or 0) for a, b in pairwise(placed)), len(recording)]
+    number = [event.onset for event in placed].index(recording.onset)
+    if cuts[number + 1] <= (recording.onset or 0):
+        raise InputError(f"{recording.name}: two events begin at row {recording.onset}")
+    return recording.cut(cuts[number], cuts[number + 1])
+
+
+def one_event_each(found: Iterable[Entry]) -> list[Entry]:
+    """Where several entries give onsets in one file, each gets its own part: the other events are not normal."""
+    found, events = list(found), defaultdict(set)
+
+    def place(entry: Entry) -> object:
+        is_event = "onset" in entry.facts and isinstance(entry.source, str | os.PathLike)
+        return (entry.path, entry.facts.get("channel")) if is_event else None
+
+    for entry in filter(place, found):
+        events[place(entry)].add((entry.facts["onset"], entry.facts.get("end")))
+    return [replace(e, events=tuple(events[place(e)])) if len(events[place(e)]) > 1 else e for e in found]
 
 
 def check(rate: Any = None, rpm: Any = None, **facts: Any) -> None:
@@ -87,7 +116,7 @@ def listed(path: str | os.PathLike[str], **facts: Unpack[Facts]) -> list[Entry]:
 def recordings(data: Data, **facts: Unpack[Facts]) -> list[Recording]:
     """Read all of `entries`. One error names every file that cannot be read."""
     found, failures = [], []
-    for entry in entries(data, **facts):
+    for entry in one_event_each(entries(data, **facts)):
         try:
             found.append(entry.read())
         except InputError as error:
@@ -106,9 +135,8 @@ def _finish(found: list[Entry], given: Facts) -> list[Entry]:
     for entry, label in zip(found, labels, strict=True):
         own = {"label", *entry.facts}
         if isinstance(entry.source, Recording):
-            own |= {
-                fact for fact in ("rate", "rpm", "orders", "onset", "iso") if getattr(entry.source, fact) is not None
-            }
+            stated = ("rate", "rpm", "orders", "onset", "end", "iso")
+            own |= {fact for fact in stated if getattr(entry.source, fact) is not None}
         if own.intersection(_BEARING):
             own.update(_BEARING)
         rest = {name: value for name, value in options.items() if name not in own}

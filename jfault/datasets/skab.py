@@ -28,9 +28,13 @@ def anomalies(name: str) -> np.ndarray:
 
 
 def load(names: str | Sequence[str] = tuple(LABELS)) -> list[Recording]:
-    """The runs of those names, each with its times, its label and its onset. `HEALTHY` names a long normal one."""
+    """The runs of those names, each with its times, label, onset and end. `HEALTHY` names a long normal one."""
     names = chosen("SKAB run", names, (*LABELS, HEALTHY))
-    return [
-        read(path, label=LABELS.get(name, NORMAL), onset=int(anomalies(name).argmax()) if name in LABELS else None)
-        for name, path in zip(names, download.fetch("skab", [f"{name}.csv" for name in names]), strict=True)
-    ]
+    runs = []
+    for name, path in zip(names, download.fetch("skab", [f"{name}.csv" for name in names]), strict=True):
+        run = read(path, label=LABELS.get(name, NORMAL))
+        if name in LABELS:
+            faulty = np.flatnonzero(run.states["anomaly"])
+            run = run.replace(onset=int(faulty[0]), end=int(faulty[-1]) + 1)
+        runs.append(run)
+    return runs

@@ -8,8 +8,9 @@ import numpy as np
 
 from jfault.data.recording import Recording
 from jfault.frontends import tables
+from jfault.frontends.cleaning import Table
 from jfault.frontends.rows import Rows
-from jfault.frontends.series import regression, trailing_mean, with_previous, without_first_of_jumps
+from jfault.frontends.series import regression, trailing_mean, with_estimates, with_previous, without_first_of_jumps
 from jfault.registry import register
 
 FEATURES: tuple[str, ...] = ("now", "mean 8", "spread 8", "roughness 8", "mean 32", "spread 32", "roughness 32")
@@ -51,7 +52,7 @@ class Dynamics(Rows):
             if lender.usual is not None:
                 return replace(fitted, relations=lender.relations, usual=lender.usual)
         healthy = tables.normal_parts(own) if tables.knows_normal(own) else ()
-        series = [z for r in healthy or own for _, z in fitted._series(r)]
+        series = [z for r in healthy or own for _, z in fitted._series(r, fitted.cleaned(r))]
         fitted = replace(fitted, relations=fitted._relations(series) if healthy else None)
         means, weights = zip(*(fitted._average(z) for z in series), strict=True)
         usual = np.sum(means, 0) / np.maximum(np.sum(weights, 0), 1e-9)
@@ -66,12 +67,15 @@ class Dynamics(Rows):
         relations, _ = regression(pairs, 0.01 + width / rows, min(self.significance / np.sqrt(rows), 0.99))
         return relations / np.maximum((pairs @ relations).std(0), 0.1)
 
-    def _series(self, recording: Recording) -> Iterator[tuple[slice, np.ndarray]]:
-        """The table's deviations as interleaved series at the model's rate; usually just one."""
-        z = self.deviations(recording)
+    def _series(self, recording: Recording, table: Table) -> Iterator[tuple[slice, np.ndarray]]:
+        """The deviations of each unbroken stretch, as interleaved series at the model's rate; usually just one."""
+        z = self.knee * np.arcsinh(self.standardised(table) / self.knee)
+        if table.failures and self.relations is not None:
+            z = with_estimates(z, table.failed(), self.relations)
         stride = max(round(recording.rate / self.rate), 1) if recording.rate and self.rate else 1
-        for phase in range(min(stride, len(z))):
-            yield slice(phase, None, stride), self.knee * np.arcsinh(z[phase::stride] / self.knee)
+        for stretch in table.stretches():
+            for first in range(stretch.start, min(stretch.start + stride, stretch.stop)):
+                yield slice(first, stretch.stop, stride), z[first : stretch.stop : stride]
 
     def _features(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each feature, and how far its window is filled at each row."""
@@ -100,9 +104,10 @@ class Dynamics(Rows):
 
     def __call__(self, recording: Recording) -> np.ndarray:
         x = np.empty((len(recording), len(self.columns), len(FEATURES)), np.float32)
-        for rows, z in self._series(recording):
+        for rows, z in self._series(recording, table := self.cleaned(recording)):
             assert self.usual is not None  # An unfitted front end has raised by now.
             for number, (feature, filled) in enumerate(self._features(z)):
                 # A window that is only partly filled is noisier, and is scaled down to match.
                 x[rows, :, number] = (feature - self.usual[:, number]) * np.sqrt(filled)
+        x[table.failed() | ~table.usable[:, None]] = 0
         return np.arcsinh(x, out=x)

@@ -9,6 +9,8 @@ import numpy as np
 from jfault.data.recording import Recording
 from jfault.errors import InputError, one_of
 from jfault.frontends import FrontEnd, tables
+from jfault.frontends.cleaning import Cleaning, Table
+from jfault.frontends.series import forward_filled
 from jfault.registry import register
 
 
@@ -23,6 +25,7 @@ class Rows(FrontEnd):
         columns: the variables, learnt as those that every training table has.
         centre: each variable's mean in normal operation.
         scale: its standard deviation there.
+        cleaning: finds the stops, gaps, bad cells and failed sensors of a table.
     """
 
     name: ClassVar[str] = "rows"
@@ -32,6 +35,7 @@ class Rows(FrontEnd):
     columns: tuple[str, ...] = ()
     centre: np.ndarray | None = field(default=None, repr=False)
     scale: np.ndarray | None = field(default=None, repr=False)
+    cleaning: Cleaning = field(default_factory=Cleaning, repr=False)
 
     def __post_init__(self) -> None:
         one_of("scaling", self.scaling, ("compressed", "linear", "none"))
@@ -41,13 +45,26 @@ class Rows(FrontEnd):
             return self  # What it has measured before is better than an estimate.
         columns = self.columns or tables.shared_columns(own, other)
         centre, scale = tables.operating_point(own, other, columns)
-        return replace(self, columns=columns, centre=centre, scale=scale)
+        return replace(self, columns=columns, centre=centre, scale=scale, cleaning=self.cleaning.fit(own, columns))
+
+    def cleaned(self, recording: Recording) -> Table:
+        """The table's columns, as the model may believe them."""
+        if self.centre is None:
+            raise InputError(f"the {self.name} front end must first be fitted to the plant's tables")
+        return self.cleaning(recording, self.columns)
+
+    def standardised(self, table: Table) -> np.ndarray:
+        """The `deviations` of a cleaned table."""
+        z = forward_filled((np.ascontiguousarray(table.values, np.float64) - np.asarray(self.centre)) / self.scale)
+        z[table.failed() | ~table.usable[:, None]] = 0
+        return np.nan_to_num(z, copy=False)
 
     def deviations(self, recording: Recording) -> np.ndarray:
-        """Rows x variables: the distance from normal operation, in standard deviations."""
-        if self.centre is None or self.scale is None:
-            raise InputError(f"the {self.name} front end must first be fitted to the plant's tables")
-        return (tables.values(recording, self.columns) - self.centre) / self.scale
+        """Rows x variables: the distance from normal operation, in standard deviations.
+
+        A bad cell has the value before it. A failed sensor and a stopped plant are at 0.
+        """
+        return self.standardised(self.cleaned(recording))
 
     def __call__(self, recording: Recording) -> np.ndarray:
         if self.scaling == "none":

@@ -8,6 +8,20 @@ def lagged(z: np.ndarray, rows: int = 1) -> np.ndarray:
     return z[np.maximum(np.arange(len(z)) - rows, 0)]
 
 
+def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The start and stop of each run of equal values."""
+    edges = np.flatnonzero(np.concatenate([[len(values) > 0], values[1:] != values[:-1], [len(values) > 0]]))
+    return edges[:-1], edges[1:]
+
+
+def forward_filled(x: np.ndarray) -> np.ndarray:
+    """A copy in which each NaN has the last number above it, if there is one."""
+    if not (empty := np.isnan(x)).any():
+        return x.copy()
+    rows = np.arange(len(x)).reshape(-1, *[1] * (x.ndim - 1))
+    return np.take_along_axis(x, np.maximum.accumulate(np.where(empty, 0, rows), axis=0), axis=0)
+
+
 def with_previous(z: np.ndarray) -> np.ndarray:
     """Each row beside the one before it."""
     return np.hstack([z, lagged(z)])
@@ -35,6 +49,16 @@ def regression(pairs: np.ndarray, ridge: float, least: float = 0.0) -> tuple[np.
     root = np.sqrt(np.diag(precision))
     sparse = np.where(np.abs(precision / root / root[:, None]) > least, precision, 0)
     return (sparse / root**2)[:, : len(root) // 2], len(root) - ridge * float(np.trace(precision))
+
+
+def with_estimates(z: np.ndarray, failed: np.ndarray, relations: np.ndarray) -> np.ndarray:
+    """With each failed reading set to what the other variables imply, so that it adds to no residual of theirs."""
+    z = z.copy()
+    for _ in range(3):
+        for tag in np.flatnonzero(failed.any(0)):
+            rows = failed[:, tag]
+            z[rows, tag] -= (with_previous(z)[rows] @ relations[:, tag]) / relations[tag, tag]
+    return z
 
 
 def without_first_of_jumps(z: np.ndarray, jump: float) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from jfault.data.recording import Recording
 from jfault.frontends import tables
 from jfault.frontends.rows import Rows
-from jfault.frontends.series import lagged, near_median, regression, trailing_sum, with_previous
+from jfault.frontends.series import lagged, near_median, regression, trailing_sum, with_estimates, with_previous
 from jfault.registry import register
 
 # The least usual level, spread and roughness in each span: a plant wanders further than one record of it shows.
@@ -81,7 +81,16 @@ class Symptoms(Rows):
         return np.stack([short, self._statistics(channels, weights, self.spans[1])], axis=-1)
 
     def __call__(self, recording: Recording) -> np.ndarray:
-        z, usual = self.deviations(recording), np.asarray(self.usual)
+        table = self.cleaned(recording)
+        failed = table.failed() | ~table.usable[:, None]
+        z = with_estimates(self.standardised(table), table.failed(), np.asarray(self.unexplained))
+        parts = [self._of_stretch(z[rows]) for rows in table.stretches()]
+        x = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        x[np.tile(failed, 2)] = 0
+        return x
+
+    def _of_stretch(self, z: np.ndarray) -> np.ndarray:
+        usual = np.asarray(self.usual)
         # Only a variable that usually moves can freeze, and a table's first rows are too few to show it.
         lively = (usual[:, 2] > LEAST_USUAL[2]) & (np.arange(len(usual)) < len(self.columns))[:, None]
         doubt = 0.02 + self.calm_rows / (np.arange(len(z)) + self.calm_rows)[:, None, None]

@@ -7,11 +7,15 @@ import numpy as np
 from jfault.data.facts import fold
 from jfault.data.recording import NORMAL, Recording
 from jfault.errors import InputError, listed, warn
+from jfault.frontends.series import forward_filled
 
 # Fewer normal rows than this say more of the noise than of the plant, and a spread from elsewhere counts as this many.
 FEWEST_NORMAL_ROWS = 5
 # A variable that never moves in normal operation has no unit of its own, and gets this share of its size instead.
 STILL = 0.01
+# The rows in each stretch that stands for a long table, and the cells from which a table is kept in float32.
+EXCERPT = 1000
+LARGE = 2**24
 
 
 def has_header(recording: Recording) -> bool:
@@ -19,23 +23,25 @@ def has_header(recording: Recording) -> bool:
     return recording.channels != tuple(str(i) for i in range(len(recording.channels)))
 
 
-def places(recording: Recording, columns: Sequence[str]) -> dict[str, list[int]]:
+def places(recording: Recording, columns: Sequence[str], empty: bool = False) -> dict[str, list[int]]:
     """Where each of those columns is in the table. Case and spacing count only between names that differ in no more.
 
-    A table without a header is taken in the order given.
+    A table without a header is taken in the order given. With ``empty``, a column that the reader has dropped for
+    having no readings is at -1.
     """
     if not has_header(recording) and len(recording.channels) == len(columns):
         return {name: [number] for number, name in enumerate(columns)}
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
-    for number, name in enumerate(recording.channels):
+    dropped = [(-1, column.name) for column in recording.columns if empty and column.why == "empty"]
+    for number, name in [*enumerate(recording.channels), *dropped]:
         exact.setdefault(name, []).append(number)
         if name not in columns:
             loose.setdefault(fold(name), []).append(number)
     return {name: found for name in columns if (found := exact.get(name) or loose.get(fold(name)))}
 
 
-def shared_columns(own: Sequence[Recording], other: Sequence[Recording]) -> tuple[str, ...]:
+def shared_columns(own: Sequence[Recording], other: Sequence[Recording], quiet: bool = False) -> tuple[str, ...]:
     """The variables that every table has, in an order that does not depend on which domain is which.
 
     A column that only counts the rows is no variable: a model would learn the row of the onset from it.
@@ -54,16 +60,16 @@ def shared_columns(own: Sequence[Recording], other: Sequence[Recording]) -> tupl
         shared &= set(found)
         counters &= {name for name, at in found.items() if (np.diff(recording.samples[:, at[0]] * 1.0) == 1).all()}
     kept = set(map(fold, shared))
-    if dropped := sorted({name for r in named for name in r.channels if fold(name) not in kept}):
+    if not quiet and (dropped := sorted({name for r in named for name in r.channels if fold(name) not in kept})):
         warn(f"left out, because not every table has them: {listed(dropped)}")
     return tuple(name for name in order if name in (shared - counters or shared))
 
 
-def values(recording: Recording, columns: Sequence[str]) -> np.ndarray:
-    """Those columns as float64, checked to be numbers."""
+def readings(recording: Recording, columns: Sequence[str]) -> np.ndarray:
+    """A copy of those columns, with NaN where there is no number. Only a very large table is not in float64."""
     if len(recording) == 0:
         raise InputError(f"{recording.name}: is empty, with no rows")
-    found = places(recording, columns)
+    found = places(recording, columns, empty=True)
     if missing := [name for name in columns if name not in found]:
         raise InputError(
             f"{recording.name}: lacks {len(missing)} of the model's {len(columns)} columns: {listed(missing)} "
@@ -71,13 +77,25 @@ def values(recording: Recording, columns: Sequence[str]) -> np.ndarray:
         )
     if twice := [name for name in found if len(found[name]) > 1 or columns.count(name) > 1]:
         raise InputError(f"{recording.name}: more than one column is named {listed(twice)}")
-    table = recording.samples[:, [found[name][0] for name in columns]].astype(np.float64)
-    if len(bad := np.argwhere(~np.isfinite(table))):
-        raise InputError(
-            f"{recording.name}: {len(bad)} cells are NaN, empty or infinite, the first in column {columns[bad[0, 1]]} "
-            f"at row {bad[0, 0]} (from 0); fill them in or remove those rows"
-        )
+    at = np.array([found[name][0] for name in columns])
+    table = np.empty((len(recording), len(at)), np.float32 if len(recording) * len(at) > LARGE else np.float64, "F")
+    for start in range(0, len(table), EXCERPT):
+        block = recording.samples[start : start + EXCERPT, at]
+        table[start : start + EXCERPT] = np.where((np.abs(block) < 1e30) & (at >= 0), block, np.nan)
     return table
+
+
+def values(recording: Recording, columns: Sequence[str]) -> np.ndarray:
+    """Those columns as float64. A cell with no number has that of the row before, or else the column's first."""
+    table = forward_filled(readings(recording, columns))
+    return np.nan_to_num(forward_filled(table[::-1])[::-1]).astype(np.float64, order="C")
+
+
+def excerpts(recordings: Sequence[Recording], rows: int) -> Sequence[Recording]:
+    """The tables themselves or, if they have more rows than that, evenly spread stretches of them."""
+    if (share := rows / sum(map(len, recordings))) >= 1:
+        return recordings
+    return [r.cut(at, at + EXCERPT) for r in recordings for at in range(0, len(r), int(EXCERPT / share))]
 
 
 def normal_parts(recordings: Sequence[Recording]) -> list[Recording]:

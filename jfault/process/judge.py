@@ -2,34 +2,39 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from jfault.data.recording import NORMAL, UNKNOWN, Recording
 from jfault.diagnosis import Diagnosis
-from jfault.errors import InputError, listed
-from jfault.frontends import tables
+from jfault.errors import InputError
+from jfault.frontends import healthy, tables
 from jfault.frontends.rows import Rows
+from jfault.frontends.series import runs
 from jfault.judges import Judge
+from jfault.methods.base import Prediction
+from jfault.process import events
+from jfault.process.events import Span
 from jfault.registry import register
 
 if TYPE_CHECKING:
     from jfault.model import Model
 
-VARIABLES_SHOWN = 8
+
+def as_normal(baseline: Sequence[Recording]) -> list[Recording]:
+    """Tables that the user says are healthy, whatever their labels; but only up to an onset."""
+    return [r if r.onset else r.replace(label=NORMAL) for r in baseline]
 
 
 def _refitted(front_end: Rows, baseline: Sequence[Recording]) -> Rows:
     if front_end.scaling == "none":
         raise InputError("this model takes the variables unscaled and cannot use a baseline; leave out --baseline")
-    healthy = [r if r.onset else r.replace(label=NORMAL) for r in baseline]
-    if not tables.knows_normal(healthy):
+    if not tables.knows_normal(as_normal(baseline)):
         raise InputError(f"a baseline needs at least {tables.FEWEST_NORMAL_ROWS} rows of normal operation")
-    return front_end.fit(healthy, ())
+    return front_end.fit(healthy.tidied(as_normal(baseline), front_end.cleaning.when)[0], ())
 
 
 def strongest_stretch(scores: np.ndarray) -> tuple[int, int, float]:
@@ -40,37 +45,22 @@ def strongest_stretch(scores: np.ndarray) -> tuple[int, int, float]:
     return start, stop, float(totals[stop] - totals[start])
 
 
-def _variables(front_end: Rows, z: np.ndarray) -> list[dict[str, object]]:
-    """The variables that lie furthest from normal operation."""
-    distance = np.sqrt((z**2).mean(0))
-    return [
-        {
-            "name": front_end.columns[i],
-            "distance": float(distance[i]),
-            "shift": float(z[:, i].mean()),
-            "spread": float(z[:, i].std()),
-        }
-        for i in np.argsort(-distance, kind="stable")[:VARIABLES_SHOWN]
-    ]
-
-
-def _notes(front_end: Rows, recording: Recording) -> list[str]:
-    notes = []
-    rate = getattr(front_end, "rate", None)
-    if rate and recording.rate and recording.rate < rate / 1.5:
-        notes.append(f"a row every {1 / recording.rate:.3g} s, and the model was trained on one every {1 / rate:.3g} s")
-    if not tables.has_header(recording) and not set(front_end.columns) <= set(recording.channels):
-        notes.append(f"no header, so the columns were taken as {listed(front_end.columns)}")
-    used = {at[0] for at in tables.places(recording, front_end.columns).values()}
-    if unused := [name for number, name in enumerate(recording.channels) if number not in used]:
-        notes.append(f"the model does not use {listed(unused)}")
-    return notes
+def verdict_on(
+    classes: Sequence[str], prediction: Prediction, alarms: np.ndarray
+) -> tuple[str, np.ndarray, int, np.ndarray]:
+    """The verdict on some alarms, with the mean probabilities, the likeliest class and the rows that decided."""
+    novel = prediction.novelty[alarms] > 1
+    unknown = novel.mean() > 0.5
+    chosen = alarms[novel == unknown]
+    mean = prediction.probabilities[chosen].mean(0, dtype=np.float64)
+    best = int((mean if unknown else np.where(np.array(classes) != NORMAL, mean, -1)).argmax())
+    return UNKNOWN if unknown else classes[best], mean, best, chosen
 
 
 @register("jfault.row-judge")
 @dataclass(frozen=True)
 class RowJudge(Judge):
-    """A verdict per row. The table's is the fault of its strongest lasting alarm; stray alarms leave it normal.
+    """A verdict per row, and an event for each lasting alarm. The table's verdict is that of the strongest.
 
     Attributes:
         alarm: a row speaks for a fault when its probability of one exceeds this. It is above a half because a fault
@@ -78,17 +68,21 @@ class RowJudge(Judge):
         persistence: a fault needs this many sure alarms times ln(rows), so a longer table raises no more false ones.
         plain: an alarm has its full weight when a variable is this many standard deviations out. Faint ones come in
             streaks on healthy plants too, and count for as little as a quarter.
+        shortest: a fault is over after this many normal rows, or after as many with another verdict.
     """
 
     alarm: float = 0.7
     persistence: float = 3.0
     plain: float = 6.0
+    shortest: int = 40
 
-    def fault_stretch(self, abnormal: np.ndarray, z: np.ndarray) -> tuple[int, int] | None:
-        """The rows of a lasting fault, given each row's probability of one. An alarm that is still on counts double."""
-        rows = len(abnormal)
+    def _scores(self, abnormal: np.ndarray, z: np.ndarray) -> np.ndarray:
         scores = np.clip((abnormal - self.alarm) / (1 - self.alarm), -1, 1)
-        scores *= np.where(scores > 0, np.clip(np.abs(z).max(1) / self.plain, 0.5, 1) ** 2, 1)
+        return scores * np.where(scores > 0, np.clip(np.abs(z).max(1) / self.plain, 0.5, 1) ** 2, 1)
+
+    def fault_stretch(self, abnormal: np.ndarray, z: np.ndarray) -> Span | None:
+        """The rows of a lasting fault, given each row's probability of one. An alarm that is still on counts double."""
+        rows, scores = len(abnormal), self._scores(abnormal, z)
         needed = min(self.persistence * np.log(rows + 1), rows / 2)
         start, stop, weight = strongest_stretch(scores)
         if weight >= needed:
@@ -98,50 +92,54 @@ class RowJudge(Judge):
             return rows - 1 - int(tails.argmax()), rows
         return (0, rows) if (abnormal > 0.5).mean() > 0.75 else None
 
+    def _spans(self, abnormal: np.ndarray, z: np.ndarray, verdicts: np.ndarray, normal: np.ndarray) -> list[Span]:
+        """The rows of each lasting fault, the strongest first."""
+        if not (main := self.fault_stretch(abnormal, z)):
+            return []
+        scores, needed = self._scores(abnormal, z), self.persistence * np.log(len(z) + 1)
+        starts, stops = runs(normal)
+        calm = normal[starts] & (stops - starts >= self.shortest)
+        pending, found = list(zip([0, *stops[calm]], [*starts[calm], len(z)], strict=True)), []
+        while pending:
+            low, high = pending.pop()
+            start, stop, weight = strongest_stretch(scores[low:high])
+            if weight >= needed:
+                found.append((low + start, low + stop))
+                pending += [(low, low + start), (low + stop, high)]
+        split = []
+        for start, stop in found or [main]:
+            votes = (verdicts[start:stop, None] == np.unique(verdicts[start:stop])) & ~normal[start:stop, None]
+            split += [(start + a, start + b) for a, b in events.parts(votes * np.float32(1), self.shortest, 0.3)]
+        return sorted(
+            (span for span in split if not normal[slice(*span)].all()), key=lambda s: -scores[slice(*s)].sum()
+        )
+
     def __call__(self, model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
         """``baseline`` is normal operation of the plant at hand, which replaces the one that the model learnt."""
         front_end = cast(Rows, model.front_end)
         front_end = _refitted(front_end, baseline) if baseline else front_end
-        x = front_end(recording)
+        table, x = front_end.cleaned(recording), front_end(recording)
         probabilities, novelty = prediction = model.predict(x)
         names = np.array([*model.classes, UNKNOWN], dtype=object)
-        novel = novelty > 1
-        rows = names[prediction.verdicts]
-        is_fault = names[:-1] != NORMAL
-        z = front_end.deviations(recording)
-        stretch = self.fault_stretch(np.where(novel, 1, probabilities[:, is_fault].sum(1)), z)
-        start, stop = stretch or (0, len(x))
-        alarms = start + np.flatnonzero(rows[start:stop] != NORMAL)
+        rows, z = names[prediction.verdicts], front_end.standardised(table)
+        rows[~table.usable] = NORMAL
+        abnormal = np.where(novelty > 1, 1, probabilities[:, names[:-1] != NORMAL].sum(1)) * table.usable
 
-        if stretch and len(alarms):
-            unknown = novel[alarms].mean() > 0.5
-            chosen = alarms[novel[alarms] == unknown]
-            mean = probabilities[chosen].mean(0, dtype=np.float64)
-            best = int((mean if unknown else np.where(is_fault, mean, -1)).argmax())
-            where = f"of the {stop - start} rows from row {start} " + ("on" if stop == len(x) else f"to row {stop - 1}")
-            if unknown:
-                verdict = UNKNOWN
-                reason = f"{len(chosen)} {where} are unlike every class; the nearest is {names[best]}"
-            else:
-                verdict = names[best]
-                reason = f"{(rows[start:stop] == verdict).sum()} {where} are most like {verdict}"
+        found, verdicts = [], []
+        for span in self._spans(abnormal, z, prediction.verdicts, rows == NORMAL):
+            verdicts.append(
+                verdict_on(model.classes, prediction, span[0] + np.flatnonzero(rows[slice(*span)] != NORMAL))
+            )
+            normal = np.asarray(front_end.centre), np.asarray(front_end.scale)
+            weight = np.sqrt((z[slice(*span)] ** 2).mean(0))
+            tags = events.moved(recording, front_end.columns, table.values[slice(*span)], *normal, weight)
+            found.append(events.event(recording, span, verdicts[-1][0], tags))
+        if verdicts:
+            _, mean, best, chosen = verdicts[0]
         else:
-            stretch, verdict, best = None, NORMAL, model.classes.index(NORMAL)
-            chosen = np.arange(len(x))
-            mean = probabilities.mean(0, dtype=np.float64)
-            reason = f"{(rows == NORMAL).sum()} of {len(x)} rows are normal"
-            if len(alarms):
-                reason += "; the other alarms are too brief or too weak to be a fault"
-
-        evidence: dict[str, object] = {
-            "reason": reason,
-            "onset": start if stretch else None,
-            "end": stop if stretch else None,
-            "counts": dict(Counter(rows).most_common()),
-            "agreement": float((rows[start:stop] == verdict).mean()),
-            "novelty": float(np.median(novelty[chosen])),
-            "variables": _variables(front_end, z[chosen]),
-            "notes": _notes(front_end, recording),
-        }
-        evidence |= model.state.explain(x[chosen], best)
-        return Diagnosis(recording.name, verdict, model.by_class(mean), evidence, [*rows])
+            chosen = np.flatnonzero(table.usable | ~table.usable.any())
+            mean = probabilities[chosen].mean(0, dtype=np.float64)
+            best = model.classes.index(NORMAL) if NORMAL in model.classes else int(mean.argmax())
+        evidence: dict[str, Any] = {"novelty": float(np.median(novelty[chosen]))}
+        evidence |= {"variables": events.variables(front_end.columns, z[chosen])} | model.state.explain(x[chosen], best)
+        return events.diagnosis(recording, front_end, table, rows, found, model.by_class(mean), evidence)

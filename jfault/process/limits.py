@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Self
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jfault.methods.base import Problem
 from jfault.methods.classifier import Boundary
 from jfault.ops import groups
 from jfault.ops.distances import novelty
+from jfault.process.shapes import Shapes, drawn, where_and_how
 from jfault.registry import register
 from jfault.training.settings import learnt, static
 
@@ -25,8 +27,9 @@ class ControlLimits(Boundary):
     """Limits on each variable, for examples that are the asinh of their deviation from normal operation.
 
     A network tells faint faults from normal operation by the accidents of its few training runs. So a row well within
-    the limits leans to ``normal``, and one far outside them cannot be normal. A row is unknown when it is outside them
-    mostly in variables that its class is not known to move.
+    the limits leans to ``normal``, and one far outside them cannot be normal. A row is unknown when it lacks the shape
+    of its class. A class that was seen only on another plant may have another shape here, so then a row is unknown
+    only when it is outside the limits mostly in variables that the class is not known to move.
 
     Attributes:
         widening: n normal rows understate how a plant wanders, so the limits are widened by this times sqrt(500 / n).
@@ -35,9 +38,13 @@ class ControlLimits(Boundary):
         shown: that allowance shrinks for a row that shows less than this share of the whole fault.
         unexplained: the share of a row's squared excess over the limits that its class may leave unexplained.
         leanings: what is added to the logit of ``normal`` when the worst variable is at each of ``distances`` limits.
+        reach: the distance from a class's shape at which a row is unknown.
+        how_weight: how much a difference in the kind of symptom counts, beside one in its place.
+        fewest: the labelled examples on the plant at hand that a class needs to have a shape.
         limits: variables x features; nearly every healthy row stays within all of them.
         excess: classes x variables: how far each class goes past the limits, in units of them.
         normal: 1 for the class ``normal`` and 0 for the others.
+        shapes: where and how each class shows, for the classes that are ``shaped``.
     """
 
     widening: float = static(0.6)
@@ -48,9 +55,14 @@ class ControlLimits(Boundary):
     unexplained: float = static(0.15)
     distances: tuple[float, ...] = static((0.0, 1.1, 2.0, 6.0))
     leanings: tuple[float, ...] = static((38.0, 0.0, 0.0, -40.0))
+    reach: float = static(0.78)
+    how_weight: float = static(3.0)
+    fewest: int = static(20)
     limits: Float[Array, "variables features"] = learnt()
     excess: Float[Array, "classes variables"] = learnt()
     normal: Float[Array, " classes"] = learnt()
+    shapes: tuple[Shapes, Shapes] = learnt()
+    shaped: Bool[Array, " classes"] = learnt()
 
     def fit(self, problem: Problem, features: Array, labels: Array) -> Self:
         """The limits come from the target's healthy rows if it has enough, or else from everyone's.
@@ -76,7 +88,27 @@ class ControlLimits(Boundary):
         if self.limits is not None:
             limits = jnp.where(every.sum() >= self.enough, limits, self.limits)
             excess = excess.at[: len(self.excess)].max(self.excess)
-        return self.replace(limits=limits, excess=excess, normal=normal.astype(x.dtype))
+        return self.replace(limits=limits, excess=excess, normal=normal.astype(x.dtype))._with_shapes(problem, labels)
+
+    def _where_and_how(self, x: Array) -> tuple[Array, Array]:
+        sizes = _deviations(x)
+        return where_and_how(jnp.sign(x).reshape(sizes.shape) * sizes / self.limits)
+
+    def _with_shapes(self, problem: Problem, labels: Array) -> Self:
+        """The two domains weigh the same in a class's shape. A class with too few examples keeps the one it had."""
+        classes, in_target = len(problem.classes), problem.in_target
+        group = jnp.where(in_target & (labels >= 0), labels + classes, labels)
+        rows = drawn(labels, 1 / jnp.maximum(groups.sizes(group, 2 * classes)[group], 1), classes)
+        shapes = tuple(map(Shapes.of, jax.vmap(self._where_and_how)(problem.joined.x[rows])))
+        shaped = groups.sizes((problem.target if len(problem.target.x) else problem.source).y, classes) >= self.fewest
+        if self.shapes is not None:
+            kept = ~shaped[: len(self.shaped)] & self.shaped
+
+            def merged(new: Array, old: Array) -> Array:
+                return new.at[: len(old)].set(jnp.where(kept, old.T, new[: len(old)].T).T)
+
+            shapes, shaped = jax.tree.map(merged, (shapes, shaped), (self.shapes, self.shaped))
+        return self.replace(shapes=shapes, shaped=shaped & (self.normal == 0))
 
     def apply(self, x: Array, features: Array, logits: Array) -> tuple[Array, Array]:
         sizes = (_deviations(x) / self.limits).max(2)
@@ -86,4 +118,9 @@ class ControlLimits(Boundary):
         shown = (past * known).sum(1, keepdims=True) / ((known**2).sum(1, keepdims=True) + 1e-9)
         left = jnp.maximum(past - self.stretch * jnp.minimum(shown / self.shown, 1) * known - self.slack, 0)
         allowed = jnp.sqrt(self.unexplained * (past**2).sum(1) + self.slack**2)
-        return logits, novelty((jnp.linalg.norm(left, axis=1), allowed))
+        found, best = novelty((jnp.linalg.norm(left, axis=1), allowed)), logits.argmax(1)
+        if self.shapes is None:
+            return logits, found
+        where, how = (shape.squares(p, best) for shape, p in zip(self.shapes, self._where_and_how(x), strict=True))
+        unlike = novelty((jnp.sqrt(where + self.how_weight**2 * how), self.reach))
+        return logits, jnp.where(jnp.asarray(self.shaped)[best], unlike, found)

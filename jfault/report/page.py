@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING, Any, cast
 
 import jfault
 from jfault.data.recording import NORMAL, UNKNOWN, Recording
-from jfault.diagnosis import Diagnosis, Failure
+from jfault.diagnosis import BAD_DATA, STOPPED, Diagnosis, Failure
 from jfault.errors import visible
 from jfault.report import destination
 
@@ -30,7 +30,7 @@ STATUSES |= {"stopped": "stopped", "ok": "ok"}
 
 def status(verdict: str) -> str:
     """``fault`` for any named fault; otherwise the verdict."""
-    return verdict if verdict in (NORMAL, UNKNOWN) else "fault"
+    return verdict if verdict in (NORMAL, UNKNOWN, STOPPED, BAD_DATA) else "fault"
 
 
 def _shown(value: object) -> object:
@@ -77,7 +77,8 @@ def card(model: Model, recording: Recording, diagnosis: Diagnosis) -> Card:
 
         template, details = "process.html", process.details(recording, diagnosis, cast("Rows", model.front_end))
         furthest = evidence["variables"][0]
-        figures = {"rows": len(recording), "onset": evidence["onset"], "variable": furthest["name"]}
+        figures = {"rows": len(recording), "onset": evidence["onset"]}
+        figures["variable"] = findings[0]["channel"] or "" if findings else furthest["name"]
         severity = furthest["distance"]
     else:
         from jfault.report import vibration

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Unpack
 
 from jfault.data import sources
 from jfault.data.facts import Facts
-from jfault.data.recording import Recording
-from jfault.diagnosis import Failure
+from jfault.data.recording import NORMAL, Recording
+from jfault.diagnosis import BAD_DATA, STOPPED, Failure
 from jfault.errors import InputError, warn
 from jfault.metrics import Evaluation
 from jfault.progress import progress_bar
@@ -27,7 +27,9 @@ def tally(model: Model, recording: Recording, baseline: Sequence[Recording] = ()
     diagnosis = model.diagnose(part, baseline=baseline)
     verdicts = diagnosis.rows or [diagnosis.verdict]
     pairs = list(zip(map(str, part.labels(len(verdicts))), verdicts, strict=True))
-    return Evaluation.of(pairs[first_row:], "rows" if diagnosis.rows else "recordings")
+    # A healthy plant that stands still is neither rightly nor wrongly judged.
+    pairs = [pair for pair in pairs[first_row:] if pair not in ((NORMAL, STOPPED), (NORMAL, BAD_DATA))]
+    return Evaluation.of(pairs, "rows" if diagnosis.rows else "recordings")
 
 
 def evaluate(
@@ -40,7 +42,8 @@ def evaluate(
 ) -> Evaluation:
     """Score a model: one verdict for each vibration recording, or for each row of a table.
 
-    The rows of a table before its onset count as normal. Unlabelled files are left out, with a warning.
+    The rows of a table before its onset and after its end count as normal. Unlabelled files are left out, with a
+    warning.
 
     Args:
         model: the model.
@@ -49,7 +52,7 @@ def evaluate(
         progress: whether to show a bar on a terminal.
         facts: what `jfault.read` takes, for every file.
     """
-    entries = sources.entries(data, **facts)
+    entries = sources.one_event_each(sources.entries(data, **facts))
     labelled = [entry for entry in entries if entry.label is not None]
     if not labelled:
         raise InputError(
@@ -63,6 +66,8 @@ def evaluate(
             evaluation += Evaluation({}, failures=(outcome,)) if isinstance(outcome, Failure) else outcome
             tick(1)
     if not evaluation.confusion:
+        if not evaluation.failures:
+            raise InputError("there is no row to score: the plant was stopped, or its record had failed, throughout")
         first = evaluation.failures[0]
         raise InputError(f"none of the {len(labelled)} files could be diagnosed; {first.path}: {first.error}")
     if foreign := [label for label in evaluation.confusion if label not in model.classes]:

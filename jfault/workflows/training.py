@@ -2,16 +2,18 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Unpack
 
 from jaxtyping import PyTree
 
-from jfault import auto, frontends
+from jfault import auto, frontends, monitoring
 from jfault.data.facts import Facts, fold, spellings
 from jfault.data.sources import Data, recordings
-from jfault.errors import visible, warn
+from jfault.errors import UsageError, visible, warn
 from jfault.fitting import Request, Sweep, SweepOptions, Training
-from jfault.frontends import FrontEnd
+from jfault.frontends import FrontEnd, condition, healthy
+from jfault.frontends.rows import Rows
 from jfault.model import Model, load
 from jfault.recipes import Recipe
 from jfault.training.checkpoint import PathLike
@@ -25,6 +27,8 @@ class Choices(Facts, total=False):
     attributes: object
     init: Model | PathLike | None
     settings: Mapping[str, object] | None
+    false_alarms: float | str | None
+    when: str | None
 
 
 class _SweepChoices(Choices, SweepOptions, total=False):
@@ -41,9 +45,13 @@ def prepare(
     attributes: object = None,
     init: Model | PathLike | None = None,
     settings: Mapping[str, object] | None = None,
+    false_alarms: float | str | None = None,
+    when: str | None = None,
     **facts: Unpack[Facts],
 ) -> Training:
     """Read and check everything, choose the recipe, and make the examples. The arguments are those of `train`."""
+    if when is not None:
+        condition.parsed(when)
     start = init if init is None or isinstance(init, Model) else load(init)
     domains = [[] if data is None else recordings(data, **facts) for data in (source, target)]
     # Each class gets one spelling, which is that of the model to start from if it has the class.
@@ -52,11 +60,40 @@ def prepare(
     spelling |= {label: known[fold(label)] for label in spelling if label and fold(label) in known}
     a, b = ([r.replace(label=spelling[r.label]) for r in part] for part in domains)
     front = frontends.get(front_end) if front_end else None
-    training = auto.choose(Request(method, a, b, recipe, front, attributes, start, settings or {}))
+    changes = dict(settings or {}) | ({} if false_alarms is None else {"false_alarms": false_alarms})
+    training = _chosen(Request(method, a, b, recipe, front, attributes, start, changes), when)
     several = [r for r in (*a, *b) if len(r.channels) > 1]
     if several and (used := training.front_end.channel(several[0])):
         warn(f"using one channel of {len(several)} recordings ({used} of {several[0].name}); --channel chooses another")
     return training
+
+
+def _chosen(request: Request, when: str | None) -> Training:
+    """Process tables are cleaned before a recipe sees them. A monitor, with names or without, does that itself."""
+    if monitoring.reason(request):
+        return auto.choose(replace(request, settings={**request.settings, "when": when} if when else request.settings))
+    if "false_alarms" in request.settings and not isinstance(request.method, Recipe):
+        raise UsageError(
+            "--false-alarms is for a monitor, which learns from normal tables alone; train one with "
+            "`jfault train monitor`, and then add names to it with --init"
+        )
+    if request.init and monitoring.monitor_in(request.init):
+        if when:
+            raise UsageError("a monitor keeps the --when that it was trained with; leave it out")
+        return monitoring.with_names(request, auto.choose)
+    given, start = [*request.source, *request.target], request.init and request.init.front_end
+    front_end = start or request.front_end or getattr(request.method, "front_end", None)
+    if not (given and (isinstance(front_end, Rows) if front_end else all(r.is_table for r in given))):
+        if when:
+            raise UsageError("--when is for the process tables of a training")
+        return auto.choose(request)
+    when = when or (start.cleaning.when if isinstance(start, Rows) else None)
+    (source, theirs), (target, ours) = (healthy.tidied(part, when) for part in (request.source, request.target))
+    training = auto.choose(replace(request, source=source, target=target))
+    if when and isinstance(fitted := training.front_end, Rows):
+        fitted = replace(fitted, cleaning=replace(fitted.cleaning, when=when))
+        training = replace(training, recipe=training.recipe(front_end=fitted))
+    return replace(training, notes=[*map(monitoring.sentence, (*theirs, *ours)), *training.notes])
 
 
 def _announced(training: Training, progress: bool) -> Training:
@@ -79,7 +116,8 @@ def train(
 
     Args:
         method: a `Recipe`, which runs as it stands; the name of one in `jfault.recipes`; ``"ftnn"``, ``"bncnn"``,
-            ``"fuzzy"`` or ``"fdat"``, for the best recipe in that paper's situation; or None, to choose from the data.
+            ``"fuzzy"`` or ``"fdat"``, for the best recipe in that paper's situation; ``"monitor"``, for a plant's
+            normal operation alone; or None, to choose from the data.
         source: labelled data from elsewhere: a manifest, a folder, or a sequence of paths or Recordings.
         target: data from the machine or plant to be diagnosed, in the same forms.
         seed: the seed of all randomness.
@@ -87,7 +125,8 @@ def train(
         progress: whether to say on standard error what runs and why, and to show a bar on a terminal.
         choices: ``recipe="paper"`` for the method as published; ``front_end``, a name or an instance; ``attributes``,
             descriptions of the faults; ``init``, a Model, its folder or ``"pretrained"``; ``settings``, a dict that
-            changes fields of the method; and the facts that `jfault.read` takes, for every recording.
+            changes fields of the method; a monitor's ``false_alarms``, such as ``0.01`` or ``"1/week"``; ``when``, the
+            condition under which a plant runs, such as ``"load>20"``; and the facts that `jfault.read` takes.
     """
     return _announced(prepare(method, source, target, **choices), progress).run(seed, resume, progress)
 

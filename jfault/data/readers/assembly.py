@@ -5,12 +5,12 @@ from itertools import chain, islice
 
 import numpy as np
 
-from jfault.data import roles, speed, units
+from jfault.data import roles, speed
 from jfault.data.channels import Given, choose, find, left_out, speed_column
 from jfault.data.readers.clock import Clock, split_clock
 from jfault.data.readers.contents import Block, Contents, check_size
 from jfault.data.readers.stated import own_facts
-from jfault.data.recording import TIME, VIBRATION, Column, Recording
+from jfault.data.recording import TIME, Column, Recording
 from jfault.errors import InputError
 
 RATE_TOLERANCE = 0.005
@@ -53,9 +53,8 @@ def assemble(contents: Contents, given: Given) -> Recording:
     rate = own_facts(contents.stated, timed)[0] if timed else rate
     if rate and timed and not math.isclose(rate, timed, rel_tol=RATE_TOLERANCE):
         raise InputError(f"states a rate of {rate:g} Hz, but its time column gives {timed:g} Hz")
-    rate = rate or timed or None
-    given = given._replace(rate=rate or given.rate, rpm=given.rpm or rpm, shaft=given.shaft or bool(rpm))
-    given = given._replace(channel=contents.channel or given.channel)
+    rate, shaft, channel = rate or timed or None, given.shaft or bool(rpm), contents.channel or given.channel
+    given = given._replace(rate=rate or given.rate, rpm=given.rpm or rpm, shaft=shaft, channel=channel)
     columns = choose(list(outlined.values()), {name: first[key] for name, key in keys.items()}, given)
     used, tachometer = [column for column in columns if column.used], speed_column(columns, given)
     check_size(contents.rows, len(used))
@@ -63,6 +62,7 @@ def assemble(contents: Contents, given: Given) -> Recording:
     dtype = np.result_type(*(first[keys[column.name]] for column in used)).newbyteorder("=")
     dtype = dtype if dtype == np.float32 else np.dtype(np.float64)
     store, ticks, turns, rows = bytearray(), bytearray(), bytearray(), 0  # They grow in place, unlike arrays.
+    states: dict[str, list[np.ndarray]] = {c.name: [] for c in roles.states(columns)}
     for block in chain([first], second, blocks):
         check_size(rows := rows + len(block[keys[used[0].name]]), len(used))
         if rows >= FLOAT32_ROWS and dtype != np.float32:
@@ -70,10 +70,9 @@ def assemble(contents: Contents, given: Given) -> Recording:
         store += np.stack([block[keys[c.name]] for c in used], 1, dtype=dtype, casting="unsafe").ravel().data
         ticks += clock.of(block).tobytes() if clock else b""
         turns += block[keys[tachometer.name]].astype(np.float32).tobytes() if tachometer else b""
-    order = slice(None, None, -1 if clock and clock.backwards else 1)
-    rpms = np.frombuffer(turns, np.float32)[order]
-    unit = units.spelled(str(contents.stated.get("unit", "")))
-    columns = [c._replace(unit=c.unit or unit) if c.role == VIBRATION else c for c in columns]
+        states = {name: [*parts, block[keys[name]]] for name, parts in states.items()}
+    rpms = np.frombuffer(turns, np.float32)[order := slice(None, None, -1 if clock and clock.backwards else 1)]
+    columns = roles.with_unit(columns, str(contents.stated.get("unit", "")))
     return Recording(
         np.frombuffer(store, dtype).reshape(-1, len(used))[order],
         rate,
@@ -84,4 +83,5 @@ def assemble(contents: Contents, given: Given) -> Recording:
         speed=tachometer and speed.at_each_row(rpms, tachometer, given.rate, given.rpm),
         notes=(*left_out(columns, given), *notes),
         columns=tuple(columns),
+        states={name: np.concatenate(parts)[order] for name, parts in states.items()},
     )

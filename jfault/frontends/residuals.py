@@ -1,0 +1,319 @@
+"""The ``residuals`` front end: each row of a process table as its place on a fast and a slow control chart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from jfault.data.recording import Recording
+from jfault.errors import InputError, listed
+from jfault.frontends import gaussian, modes, tables
+from jfault.frontends.cleaning import Table
+from jfault.frontends.healthy import Healthy, without_dead
+from jfault.frontends.rows import Rows
+from jfault.frontends.series import lagged
+from jfault.registry import register
+
+FOLDS = 5
+FEWEST_ROWS = 50
+# A long record is learnt from evenly spread stretches with this many cells in all.
+MOST_CELLS = 2 * 10**7
+BLOCK = 4096
+# The mean size of a standard normal number.
+MEAN_SIZE = 0.8
+
+
+@register("jfault.operating-mode")
+class Mode(NamedTuple):
+    """Normal operation in one mode. All but ``precision`` have a value for each tag.
+
+    Attributes:
+        centre, scale: the mean and the standard deviation.
+        wander: by how much a tag's limits are widened, because the record is short beside its slow swings.
+        precision: the inverse covariance of a row and those before it.
+        noise: the standard deviation of the residual, on rows that the regression was fitted without.
+        units: of the slow chart's statistics: (level, residual, unrest) x (short, long window) x tags.
+    """
+
+    centre: np.ndarray
+    scale: np.ndarray
+    wander: np.ndarray
+    precision: np.ndarray
+    noise: np.ndarray
+    units: np.ndarray
+
+
+class HeldOut(NamedTuple):
+    """The charts of normal rows, each by a model fitted without its part of the record; their stretches; and notes."""
+
+    charts: np.ndarray
+    stretch: np.ndarray
+    notes: list[str]
+
+
+def ages(breaks: np.ndarray) -> np.ndarray:
+    """For each row, how many rows of its stretch come before it."""
+    rows = np.arange(len(breaks))
+    return rows - np.maximum.accumulate(np.where(breaks, rows, 0))
+
+
+def window(x: np.ndarray, age: np.ndarray, *lengths: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each length, the sum and the count (1 at least) of the numbers in that many trailing rows of the stretch."""
+    present, rows = ~np.isnan(x), np.arange(1, len(x) + 1)
+    sums = np.zeros((len(x) + 1, x.shape[1]))
+    np.cumsum(np.where(present, x, 0), axis=0, out=sums[1:])
+    counts = np.zeros(sums.shape, np.int32)
+    np.cumsum(present, axis=0, out=counts[1:])
+    for length in lengths:
+        first = rows - np.minimum(np.minimum(age + 1, rows), length)
+        yield (sums[1:] - sums[first]).astype(x.dtype), np.maximum(counts[1:] - counts[first], 1).astype(x.dtype)
+
+
+def memory(z: np.ndarray) -> np.ndarray:
+    """Each column's autocorrelation time as a share of the record: one over its number of independent values."""
+    size = -(-len(z) // 4096)
+    means = np.nan_to_num(z[: len(z) // size * size]).reshape(-1, size, z.shape[1]).mean(1, dtype=np.float64)
+    power = np.abs(np.fft.rfft(means - means.mean(0), 2 * len(means), axis=0)) ** 2
+    covariance = np.fft.irfft(power, axis=0)[: len(means)] / len(means)
+    return (2 * (covariance * np.cumprod(covariance > 0, axis=0)).sum(0) - covariance[0]) / len(means)
+
+
+def _rms(x: np.ndarray) -> np.ndarray:
+    """Down the rows, without the NaNs."""
+    return np.sqrt(np.nansum(x * x, axis=-2, dtype=np.float64) / np.maximum((~np.isnan(x)).sum(-2), 1))
+
+
+def _pooled(by_tag: np.ndarray) -> np.ndarray:
+    """The 4-norm of each row, in which one tag far out counts, and so do many that are a little out."""
+    return np.sqrt(np.sqrt(np.square(np.square(by_tag)).sum(1)))
+
+
+@register("jfault.residuals")
+@dataclass(frozen=True, eq=False)
+class Residuals(Rows):
+    """Rows x (fast chart, slow chart), measured from the nearest operating mode.
+
+    A tag's residual is what the other tags and the rows before do not explain. The fast chart pools the residuals and
+    levels of one row. The slow chart pools their means over two windows, and the unrest of the residuals, in units of
+    what those were on held-out rows. A drifting tag is measured mostly from its own recent past.
+
+    Attributes:
+        modes: the commonest first.
+        rate: rows per second in training, if that is known. A faster table looks back in strides to match.
+        lags: how many earlier rows the regression uses.
+        ridge: its least penalty.
+        windows: the short and the long one, in rows. A tag's recent past is ``recent`` rows.
+        caution: a tag with n independent values in the record has its limits widened by a factor 1 + this / n.
+        drifting: a tag whose factor is above this is said to drift.
+        cap: the standard deviations that one reading can add to a window, so that a spike makes no event.
+        least: the smallest units of the level, the residual and the unrest, so that a trifle is no fault.
+        gate: the long window counts for at most this many times the short one, so an alarm ends with its fault.
+    """
+
+    name: ClassVar[str] = "residuals"
+
+    modes: tuple[Mode, ...] = field(default=(), repr=False)
+    rate: float | None = None
+    lags: int = 2
+    ridge: float = 0.003
+    windows: tuple[int, int] = (12, 48)
+    recent: int = 32
+    caution: float = 32.0
+    drifting: float = 4.0
+    cap: float = 6.0
+    least: tuple[float, float, float] = (0.3, 0.2, 0.15)
+    gate: float = 2.0
+
+    def fit(self, own: Sequence[Recording], other: Sequence[Recording]) -> Self:
+        return self.fit_held_out(own)[0]
+
+    def fit_held_out(self, recordings: Sequence[Recording]) -> tuple[Self, HeldOut]:
+        """Fitted to the normal rows of those tables; and what a monitor needs to set its limits."""
+        columns, notes = self.columns, list[str]()
+        if not columns:
+            columns, notes = without_dead(recordings, tables.shared_columns(recordings, ()))
+        healthy = Healthy.of(recordings, columns, self.cleaning)
+        notes += healthy.notes
+        sizes = np.bincount(np.concatenate(healthy.modes) + 1)[1:]
+        if not (sizes >= FEWEST_ROWS).any():
+            problem = f"a monitor needs at least {FEWEST_ROWS} rows of normal operation, and there are {sizes.sum()}"
+            raise InputError("; ".join([problem, *notes]))
+        numbers = np.flatnonzero(sizes >= FEWEST_ROWS).tolist()
+        learnt, charts, breaks = zip(*(self._learn(*_rows_of(healthy, n, sizes.sum())) for n in numbers), strict=True)
+        fitted = replace(self, columns=columns, cleaning=healthy.cleaning, modes=learnt, centre=learnt[0].centre)
+        fitted = replace(fitted, scale=learnt[0].scale, rate=min(r.rate or 0 for r in recordings) or None)
+        if len(learnt) > 1:
+            shares = ", ".join(f"{size / sizes.sum():.0%}" for size in sizes[numbers])
+            notes.append(f"found {len(learnt)} operating modes, with {shares} of the rows")
+        if drifts := [name for name, wander in zip(columns, learnt[0].wander, strict=True) if wander > self.drifting]:
+            notes.append(f"these tags drift, so only a sudden or a very large change is an alarm: {listed(drifts)}")
+        return fitted, HeldOut(np.concatenate(charts), np.cumsum(np.concatenate(breaks)) - 1, notes)
+
+    def _learn(self, values: np.ndarray, breaks: np.ndarray) -> tuple[Mode, np.ndarray, np.ndarray]:
+        """One mode, the held-out charts of its rows, and their breaks."""
+        centre, scale, wild = _moments(values)
+        z, age = _standardised(values, centre, scale), ages(breaks)
+        tame = np.where(wild, np.nan, z)
+        wander = (1 + self.caution * memory(tame)).astype(z.dtype)
+        folds = [slice(len(z) * fold // FOLDS, len(z) * (fold + 1) // FOLDS) for fold in range(FOLDS)]
+        parts = [gaussian.moments(self._history(tame[rows], age[rows], wander)) for rows in folds]
+        if np.isnan(tame).any():
+            rough = gaussian.fitted(parts, self.ridge)[1].astype(z.dtype)
+            parts = [gaussian.moments(self._history(tame[rows], age[rows], wander), rough) for rows in folds]
+
+        residual, totals = np.empty_like(z), np.array([np.nansum(tame[rows], axis=0) for rows in folds])
+        for fold, rows in enumerate(folds):
+            mean, precision = (a.astype(z.dtype) for a in gaussian.fitted(parts[:fold] + parts[fold + 1 :], self.ridge))
+            residual[rows] = gaussian.residuals(self._history(z[rows], age[rows], wander) - mean, precision, len(scale))
+            z[rows] -= (totals.sum(0) - totals[fold]) / (len(z) - len(z[rows]))
+        noise = np.where(_rms(tame) > 0, np.maximum(_rms(np.where(wild, np.nan, residual)), 0.01), 1).astype(z.dtype)
+        residual /= noise
+
+        each = (self._statistics(z[f], residual[f], self._surprise(residual[f], age[f]), age[f]) for f in folds)
+        usual = np.sqrt(np.mean([_rms(statistics) ** 2 for statistics in each], axis=0))
+        usual *= 1 + 2 * np.sqrt(np.array(self.windows)[:, None] / len(z))  # A short record holds few windows.
+        units = np.hypot(usual, np.array(self.least)[:, None, None])
+        units[1:] *= wander
+        precision = gaussian.fitted(parts, self.ridge)[1].astype(z.dtype)
+        mode = Mode(centre, scale, wander, precision, noise, units.astype(z.dtype))
+        charts = [[*map(_pooled, self._by_tag(mode, z[rows], residual[rows], age[rows]))] for rows in folds]
+        return mode, np.concatenate(charts, axis=1).T, breaks
+
+    def _detrended(self, z: np.ndarray, age: np.ndarray, share: np.ndarray) -> np.ndarray:
+        """Less that share of each tag's recent mean."""
+        ((total, count),) = window(z, age, self.recent)
+        return z - share * total / count
+
+    def _history(self, z: np.ndarray, age: np.ndarray, wander: np.ndarray, lags: bool = True) -> np.ndarray:
+        """Each row beside those before it, which are missing at the start of a stretch. Drift is taken out."""
+        z, age = self._detrended(z, age, 1 - 1 / wander), np.minimum(age, np.arange(len(z)))[:, None] * lags
+        return np.hstack([np.where(age >= lag, lagged(z, lag), np.nan) for lag in range(self.lags + 1)])
+
+    def _surprise(self, residual: np.ndarray, age: np.ndarray) -> np.ndarray:
+        """The size of a residual without its own recent mean, which wanders from one record to the next."""
+        ((total, count),) = window(np.clip(residual, -self.cap, self.cap), age, self.recent)
+        return np.abs(residual - np.where(age[:, None] > 0, lagged(total / (count + 4)), 0))
+
+    def _statistics(self, level: np.ndarray, residual: np.ndarray, surprise: np.ndarray, age: np.ndarray) -> np.ndarray:
+        """(level, residual, unrest) x windows x rows x tags. A window that is partly empty is scaled to a full one."""
+        found = np.empty((3, 2, *level.shape), level.dtype)
+        for kind, series in enumerate((level, residual, surprise - MEAN_SIZE)):
+            for span, (total, count) in enumerate(window(np.clip(series, -self.cap, self.cap), age, *self.windows)):
+                found[kind, span] = total / np.sqrt(count * self.windows[span])
+        return found
+
+    def _by_tag(self, mode: Mode, z: np.ndarray, residual: np.ndarray, age: np.ndarray) -> np.ndarray:
+        """(fast, slow) x rows x tags: each tag's part in the two charts."""
+        level, surprise = z / mode.wander, self._surprise(residual, age)
+        sizes = self._statistics(level, residual, surprise, age) / mode.units[:, :, None]
+        np.maximum(sizes[2], 0, out=sizes[2])  # To be calmer than usual is no fault.
+        short, long = np.abs(sizes, out=sizes).swapaxes(0, 1)
+        slow = np.maximum(short, np.minimum(long, self.gate * short)).max(0)
+        return np.stack([np.nan_to_num(np.fmax(np.abs(level) / 2, surprise)), slow])
+
+    def modes_of(self, table: Table) -> np.ndarray:
+        """The nearest mode of each row."""
+        scale = np.sqrt(np.mean([mode.scale**2 for mode in self.modes], axis=0))
+        return modes.nearest(table.values, np.array([mode.centre for mode in self.modes]), scale)
+
+    def _series(
+        self, table: Table, rate: float | None, span: slice
+    ) -> Iterator[tuple[np.ndarray, Mode, np.ndarray, np.ndarray]]:
+        """Blocks of the rows in that span, each of one mode at the model's rate: its rows, mode, z and ages.
+
+        A block's z begin earlier than its rows, by as far as the windows reach.
+        """
+        stride = max(round(rate / self.rate), 1) if rate and self.rate else 1
+        lead = self.windows[1] + 2 * self.recent + self.lags + 1
+        first = max(span.start - lead * stride, 0)
+        numbers = self.modes_of(replace(table, values=table.values[first : span.stop]))
+        stretch, usable = np.cumsum(table.breaks), table.usable
+        for phase in range(stride):
+            every = np.arange(first + phase, span.stop, stride)
+            for number, mode in enumerate(self.modes):
+                rows = every[usable[every] & (numbers[every - first] == number)]
+                age = ages((np.diff(rows, prepend=-1) != stride) | (np.diff(stretch[rows], prepend=-1) != 0))
+                for start in range(np.searchsorted(rows, span.start), len(rows), BLOCK):
+                    block = slice(max(start - lead, 0), start + BLOCK)
+                    z = _standardised(table.values[rows[block]], mode.centre, mode.scale)
+                    yield rows[start : block.stop], mode, z, age[block]
+
+    def _blocks(self, table: Table, rate: float | None, span: slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Rows, and their `_by_tag`. In a slower table the rows before are too old to use."""
+        slower = bool(rate and self.rate and rate < self.rate / 1.5)
+        for rows, mode, z, age in self._series(table, rate, span):
+            history = self._history(z, age, mode.wander, not slower)
+            residual = gaussian.residuals(history, mode.precision, len(mode.scale)) / mode.noise
+            yield rows, self._by_tag(mode, z, residual, age)[:, -len(rows) :]
+
+    def charts(self, table: Table, rate: float | None) -> np.ndarray:
+        """The examples of a cleaned table. They are 0 where the plant is stopped."""
+        x = np.zeros((len(table.values), 2), np.float32)
+        for rows, by_tag in self._blocks(table, rate, slice(0, len(x))):
+            x[rows] = np.transpose([*map(_pooled, by_tag)])
+        return x
+
+    def contributions(self, table: Table, rate: float | None, span: slice) -> np.ndarray:
+        """Rows x tags: how far each tag is out on the slow chart, in those rows."""
+        found = np.zeros((span.stop - span.start, len(self.columns)), np.float32)
+        for rows, by_tag in self._blocks(table, rate, span):
+            found[rows - span.start] = by_tag[1]
+        return found
+
+    def standardised(self, table: Table) -> np.ndarray:
+        """From each row's own mode; and for a drifting tag, from its recent past."""
+        found = np.zeros(table.values.shape)
+        for rows, mode, z, age in self._series(table, None, slice(0, len(found))):
+            found[rows] = self._detrended(z, age, (mode.wander > self.drifting).astype(z.dtype))[-len(rows) :]
+        return np.nan_to_num(found, copy=False)
+
+    def simulated(self, rows: int) -> np.ndarray:
+        """`deviations` such as normal operation has, drawn from the regression of the commonest mode."""
+        precision, tags = self.modes[0].precision.astype(np.float64), len(self.columns)
+        covariance = np.linalg.inv(precision[:tags, :tags])
+        weights, settling = -covariance @ precision[:tags, tags:], 200
+        z = np.random.default_rng(0).standard_normal((settling + rows, tags)) @ np.linalg.cholesky(covariance).T
+        for row in range(self.lags, len(z)):
+            z[row] = np.clip(z[row] + weights @ z[row - self.lags : row][::-1].ravel(), -self.cap, self.cap)
+        moves = self.cleaning.high > self.cleaning.low
+        return moves * (z[settling:] - z[settling:].mean(0)) / z[settling:].std(0)
+
+    def __call__(self, recording: Recording) -> np.ndarray:
+        return self.charts(self.cleaned(recording), recording.rate)
+
+
+def _standardised(values: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    return np.clip((values - centre) / scale, -1e4, 1e4).astype(np.float32, order="C")
+
+
+def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each tag's mean and standard deviation without its wild values, and where those are.
+
+    A tag with no reading has the mean NaN, and is not watched.
+    """
+    centre, scale, wild = np.full(values.shape[1], np.nan), np.ones(values.shape[1]), np.zeros(values.shape, bool)
+    for tag, column in enumerate(values.T):
+        if len(good := column[~np.isnan(column)]):
+            low, high = np.quantile(good, [0.01, 0.99], method="nearest")
+            wild[:, tag] = np.abs(column - (low + high) / 2) > (2 * (high - low) or np.inf)
+            good = column[~np.isnan(column) & ~wild[:, tag]].astype(np.float64)
+            centre[tag] = np.clip(good.mean(), good.min(), good.max())
+            scale[tag] = good.std() if np.ptp(good) else tables.STILL * (abs(good[0]) or 1)
+    return centre, scale, wild
+
+
+def _rows_of(healthy: Healthy, mode: int, total: int) -> tuple[np.ndarray, np.ndarray]:
+    """The values and breaks of one mode's rows. A large mode of a long record is thinned."""
+    size = sum((found == mode).sum() for found in healthy.modes)
+    share = max(MOST_CELLS / healthy.tables[0].values.shape[1] / total, 5 * tables.EXCERPT / size)
+    values, breaks, before = [], [], 0
+    for table, found in zip(healthy.tables, healthy.modes, strict=True):
+        rows = np.flatnonzero(found == mode)
+        place, before = before + np.arange(len(rows)), before + len(rows)
+        rows = rows[place % max(int(tables.EXCERPT / share), 1) < tables.EXCERPT]
+        values.append(table.values[rows])
+        breaks.append(table.breaks[rows] | (np.diff(rows, prepend=-2) != 1))
+    return np.concatenate(values), np.concatenate(breaks)
