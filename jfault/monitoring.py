@@ -31,8 +31,9 @@ monitor = Recipe(
 _DAY = 86400.0
 _PERIODS = SECONDS | {"shift": _DAY / 3, "d": _DAY, "day": _DAY, "week": 7 * _DAY, "month": 30 * _DAY}
 _PERIODS |= {"year": 365 * _DAY}
-# Names are learnt beside this many normal rows at least, and so many can also show another operating point.
+# So many normal rows can show another operating point.
 ENOUGH_NORMAL = 100
+# Names are learnt beside fewer normal rows than this only together with as many that the monitor simulates.
 SIMULATED_ROWS = 1000
 
 
@@ -150,7 +151,7 @@ def with_names(request: Request, choose: Callable[[Request], Training]) -> Train
     if request.attributes is not None:
         source, target = [*source, *target], []
     own = source if request.attributes is not None else target
-    if (own or request.attributes is None) and sum(map(len, tables.normal_parts(own))) < ENOUGH_NORMAL:
+    if (own or request.attributes is None) and sum(map(len, tables.normal_parts(own))) < SIMULATED_ROWS:
         z = cast(Residuals, alarms.front_end).simulated(SIMULATED_ROWS)
         rate = cast(Residuals, alarms.front_end).rate
         own.insert(0, in_main_mode(alarms, Recording(z, rate, label=NORMAL, name="the monitor's normal operation"), z))

@@ -80,7 +80,7 @@ def outlying(values: np.ndarray) -> np.ndarray:
             continue
         low, middle, high = np.quantile(sample, [SHARE, 0.5, 1 - SHARE])
         spread = max((high - low) / 2.07, np.median(np.diff(levels))) if high > low else np.inf
-        spread *= 2 if np.nansum(np.abs(np.diff(column))) < 0.5 * spread * len(column) else 1
+        spread *= 2 if np.nansum(np.abs(np.diff(column))) < 0.25 * spread * len(column) else 1
         if (far := np.abs(column - middle) > FAR * spread).sum() < WINDOW / 3:
             continue
         dense = trailing_sum(far.astype(int), WINDOW) >= WINDOW / 3

@@ -107,6 +107,7 @@ class Residuals(Rows):
         ridge: its least penalty.
         windows: the short and the long one, in rows. A tag's recent past is ``recent`` rows.
         caution: a tag with n independent values in the record has its limits widened by a factor 1 + this / n.
+        trend: its recent mean is taken for drift up to this many standard deviations, times that factor.
         drifting: a tag whose factor is above this is said to drift.
         cap: the standard deviations that one reading can add to a window, so that a spike makes no event.
         least: the smallest units of the level, the residual and the unrest, so that a trifle is no fault.
@@ -122,6 +123,7 @@ class Residuals(Rows):
     windows: tuple[int, int] = (12, 48)
     recent: int = 32
     caution: float = 32.0
+    trend: float = 3.0
     drifting: float = 4.0
     cap: float = 6.0
     least: tuple[float, float, float] = (0.3, 0.2, 0.15)
@@ -182,20 +184,21 @@ class Residuals(Rows):
         charts = [[*map(_pooled, self._by_tag(mode, z[rows], residual[rows], age[rows]))] for rows in folds]
         return mode, np.concatenate(charts, axis=1).T, breaks
 
-    def _detrended(self, z: np.ndarray, age: np.ndarray, share: np.ndarray) -> np.ndarray:
-        """Less that share of each tag's recent mean."""
+    def _detrended(self, z: np.ndarray, age: np.ndarray, share: np.ndarray, most: np.ndarray) -> np.ndarray:
+        """Less that share of each tag's recent mean, which counts up to ``most``."""
         ((total, count),) = window(z, age, self.recent)
-        return z - share * total / count
+        return z - share * np.clip(total / count, -most, most)
 
     def _history(self, z: np.ndarray, age: np.ndarray, wander: np.ndarray, lags: bool = True) -> np.ndarray:
         """Each row beside those before it, which are missing at the start of a stretch. Drift is taken out."""
-        z, age = self._detrended(z, age, 1 - 1 / wander), np.minimum(age, np.arange(len(z)))[:, None] * lags
+        z, age = self._detrended(z, age, 1 - 1 / wander, self.trend * wander), np.minimum(age, np.arange(len(z)))[:, None] * lags
         return np.hstack([np.where(age >= lag, lagged(z, lag), np.nan) for lag in range(self.lags + 1)])
 
     def _surprise(self, residual: np.ndarray, age: np.ndarray) -> np.ndarray:
-        """The size of a residual without its own recent mean, which wanders from one record to the next."""
+        """The size of a residual with or without its own recent mean, which wanders from one record to the next."""
         ((total, count),) = window(np.clip(residual, -self.cap, self.cap), age, self.recent)
-        return np.abs(residual - np.where(age[:, None] > 0, lagged(total / (count + 4)), 0))
+        recent = np.where(age[:, None] > 0, lagged(total / (count + 4)), 0)  # The mean of few rows is shrunk.
+        return np.minimum(np.abs(residual), np.abs(residual - recent))
 
     def _statistics(self, level: np.ndarray, residual: np.ndarray, surprise: np.ndarray, age: np.ndarray) -> np.ndarray:
         """(level, residual, unrest) x windows x rows x tags. A window that is partly empty is scaled to a full one."""
@@ -257,17 +260,18 @@ class Residuals(Rows):
         return x
 
     def contributions(self, table: Table, rate: float | None, span: slice) -> np.ndarray:
-        """Rows x tags: how far each tag is out on the slow chart, in those rows."""
+        """Rows x tags: how far each tag is out on either chart, in those rows."""
         found = np.zeros((span.stop - span.start, len(self.columns)), np.float32)
         for rows, by_tag in self._blocks(table, rate, span):
-            found[rows - span.start] = by_tag[1]
+            found[rows - span.start] = np.maximum(np.minimum(by_tag[0], self.cap), by_tag[1])
         return found
 
     def standardised(self, table: Table) -> np.ndarray:
         """From each row's own mode; and for a drifting tag, from its recent past."""
         found = np.zeros(table.values.shape)
         for rows, mode, z, age in self._series(table, None, slice(0, len(found))):
-            found[rows] = self._detrended(z, age, (mode.wander > self.drifting).astype(z.dtype))[-len(rows) :]
+            drifts = mode.wander > self.drifting
+            found[rows] = self._detrended(z, age, drifts, self.trend * mode.wander)[-len(rows) :]
         return np.nan_to_num(found, copy=False)
 
     def simulated(self, rows: int) -> np.ndarray:

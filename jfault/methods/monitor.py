@@ -13,14 +13,22 @@ from jfault.training.checkpoint import PathLike
 from jfault.training.settings import static
 
 FOLDS = 5
+TAIL = 40
 
 
 def upper_limit(values: np.ndarray, share: float) -> float:
-    """What that share of new values will exceed. Beyond the values at hand, the tail is taken to be exponential."""
-    if share * len(values) >= 2:
-        return float(np.quantile(values, 1 - share))
-    top = np.sort(values)[-min(30, len(values)) :]
-    return float(max(top[-2], top[0] + (top - top[0]).mean() * np.log(len(top) / len(values) / share)))
+    """What that share of new values will exceed.
+
+    Where few of these do, the `TAIL` largest are also taken to be exponential, and the higher estimate counts.
+    """
+    seen = float(np.quantile(values, 1 - max(share, 2 / len(values))))
+    if share * len(values) >= TAIL / 2:
+        return seen
+    edge, *top = np.sort(values)[-TAIL - 1 :]
+    # Spacings times their rank are exponential too. Their clipped mean is not swayed by one wild value.
+    spacings = np.diff([edge, *top]) * np.arange(len(top), 0, -1)
+    scale = np.minimum(spacings, 5 * spacings.mean()).mean()
+    return max(seen, float(edge + scale * np.log((len(top) + 0.5) / len(values) / share)))
 
 
 @register("jfault.chart-limits")
@@ -114,7 +122,7 @@ class Monitor(Method):
         """By how much the limits must be raised to give ``false_events``.
 
         They are lowered until there are too many events. A rate too low for the record to show is extrapolated: the
-        count is taken to fall exponentially, as it does between the tenth event and the first.
+        count is taken to fall exponentially, half as fast as it does between the tenth event and the first.
         """
         novelty, allowed = state.predict(x).novelty, self.false_events * len(x)
         factors = np.geomspace(max(novelty.max(), 1), max(np.median(novelty), 0.1), 400)
@@ -124,7 +132,8 @@ class Monitor(Method):
         first, chosen, last = factors[np.searchsorted(counts, [0, max(allowed, 1), counts[-1] - 1], "right") - 1]
         if allowed >= 1:
             return float(chosen)
-        return float(first + max((first - last) / np.log(max(counts[-1], 2)), 0.03 * first) * np.log(1 / allowed))
+        slope = max((first - last) / np.log(max(counts[-1], 2)), 0.03 * first)
+        return float(first + 2 * slope * np.log(1 / allowed))
 
     def measured(self, x: np.ndarray, stretch: np.ndarray) -> tuple[float, int]:
         """The share of alarms and the number of events when each fifth of the rows gets its limits from the rest."""

@@ -6,7 +6,7 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from jfault.methods.base import Problem
 from jfault.methods.classifier import Boundary
@@ -27,9 +27,9 @@ class ControlLimits(Boundary):
     """Limits on each variable, for examples that are the asinh of their deviation from normal operation.
 
     A network tells faint faults from normal operation by the accidents of its few training runs. So a row well within
-    the limits leans to ``normal``, and one far outside them cannot be normal. A row is unknown when it lacks the shape
-    of its class. A class that was seen only on another plant may have another shape here, so then a row is unknown
-    only when it is outside the limits mostly in variables that the class is not known to move.
+    the limits leans to ``normal``, and one far outside them cannot be normal. A row is unknown when it is outside them
+    mostly in variables that its class is not known to move, or when it lacks the shape of its class. A class that was
+    seen only on another plant may look different here, and has no shape.
 
     Attributes:
         widening: n normal rows understate how a plant wanders, so the limits are widened by this times sqrt(500 / n).
@@ -39,12 +39,16 @@ class ControlLimits(Boundary):
         unexplained: the share of a row's squared excess over the limits that its class may leave unexplained.
         leanings: what is added to the logit of ``normal`` when the worst variable is at each of ``distances`` limits.
         reach: the distance from a class's shape at which a row is unknown.
+        wide_reach: the same, where a class's examples are fewer than ``enough`` and may show only its beginning.
+        typical: they show more if their kinds of symptom lie within this of the source's, for the median class.
+        normal_reach: a row that is taken for normal is unknown when a variable is this many limits out.
         how_weight: how much a difference in the kind of symptom counts, beside one in its place.
         fewest: the labelled examples on the plant at hand that a class needs to have a shape.
         limits: variables x features; nearly every healthy row stays within all of them.
         excess: classes x variables: how far each class goes past the limits, in units of them.
         normal: 1 for the class ``normal`` and 0 for the others.
-        shapes: where and how each class shows, for the classes that are ``shaped``.
+        shapes: where and how each class shows.
+        reaches: of each class's shape; 0 if it has none.
     """
 
     widening: float = static(0.6)
@@ -56,13 +60,16 @@ class ControlLimits(Boundary):
     distances: tuple[float, ...] = static((0.0, 1.1, 2.0, 6.0))
     leanings: tuple[float, ...] = static((38.0, 0.0, 0.0, -40.0))
     reach: float = static(0.78)
+    wide_reach: float = static(0.98)
+    typical: float = static(0.35)
+    normal_reach: float = static(1.2)
     how_weight: float = static(3.0)
     fewest: int = static(20)
     limits: Float[Array, "variables features"] = learnt()
     excess: Float[Array, "classes variables"] = learnt()
     normal: Float[Array, " classes"] = learnt()
     shapes: tuple[Shapes, Shapes] = learnt()
-    shaped: Bool[Array, " classes"] = learnt()
+    reaches: Float[Array, " classes"] = learnt()
 
     def fit(self, problem: Problem, features: Array, labels: Array) -> Self:
         """The limits come from the target's healthy rows if it has enough, or else from everyone's.
@@ -96,19 +103,28 @@ class ControlLimits(Boundary):
 
     def _with_shapes(self, problem: Problem, labels: Array) -> Self:
         """The two domains weigh the same in a class's shape. A class with too few examples keeps the one it had."""
-        classes, in_target = len(problem.classes), problem.in_target
-        group = jnp.where(in_target & (labels >= 0), labels + classes, labels)
-        rows = drawn(labels, 1 / jnp.maximum(groups.sizes(group, 2 * classes)[group], 1), classes)
-        shapes = tuple(map(Shapes.of, jax.vmap(self._where_and_how)(problem.joined.x[rows])))
-        shaped = groups.sizes((problem.target if len(problem.target.x) else problem.source).y, classes) >= self.fewest
+        classes, x = len(problem.classes), problem.joined.x
+        group = jnp.where(problem.in_target & (labels >= 0), labels + classes, labels)
+        sizes = groups.sizes(group, 2 * classes)
+        rows = drawn(labels, 1 / jnp.maximum(sizes[group], 1), classes)
+        where, how = jax.vmap(self._where_and_how)(x[rows])
+        shapes = Shapes.of(where), Shapes.of(how)
+
+        # The first rows of a fault show other kinds of symptom than the source's whole runs of it do.
+        means = groups.means(how.reshape(-1, how.shape[2]), group[rows].ravel(), 2 * classes).reshape(2, classes, -1)
+        both = (sizes.reshape(2, classes) >= self.fewest).all(0) & (self.normal == 0)
+        typical = jnp.nanmedian(jnp.where(both, jnp.linalg.norm(means[0] - means[1], axis=1), jnp.nan)) < self.typical
+        counts = groups.sizes((problem.target if len(problem.target.x) else problem.source).y, classes)
+        reaches = jnp.where(typical | (counts >= self.enough), self.reach, self.wide_reach)
+        reaches = jnp.where((counts >= self.fewest) & (self.normal == 0), reaches, 0).astype(x.dtype)
         if self.shapes is not None:
-            kept = ~shaped[: len(self.shaped)] & self.shaped
+            kept = reaches[: len(self.reaches)] == 0
 
             def merged(new: Array, old: Array) -> Array:
                 return new.at[: len(old)].set(jnp.where(kept, old.T, new[: len(old)].T).T)
 
-            shapes, shaped = jax.tree.map(merged, (shapes, shaped), (self.shapes, self.shaped))
-        return self.replace(shapes=shapes, shaped=shaped & (self.normal == 0))
+            shapes, reaches = jax.tree.map(merged, (shapes, reaches), (self.shapes, self.reaches))
+        return self.replace(shapes=shapes, reaches=reaches)
 
     def apply(self, x: Array, features: Array, logits: Array) -> tuple[Array, Array]:
         sizes = (_deviations(x) / self.limits).max(2)
@@ -122,5 +138,6 @@ class ControlLimits(Boundary):
         if self.shapes is None:
             return logits, found
         where, how = (shape.squares(p, best) for shape, p in zip(self.shapes, self._where_and_how(x), strict=True))
-        unlike = novelty((jnp.sqrt(where + self.how_weight**2 * how), self.reach))
-        return logits, jnp.where(jnp.asarray(self.shaped)[best], unlike, found)
+        reach = jnp.asarray(self.reaches)[best]
+        found = jnp.maximum(found, jnp.where(reach > 0, novelty((jnp.sqrt(where + self.how_weight**2 * how), reach)), 0))
+        return logits, jnp.where(jnp.asarray(self.normal)[best] > 0, sizes.max(1) / self.normal_reach, found)

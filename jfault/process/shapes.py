@@ -13,6 +13,7 @@ from jfault.registry import register
 EXAMPLES, DIRECTIONS = 192, 12
 # Its standard deviation in any other direction.
 NOISE = 0.05
+ITERATIONS = 10
 
 
 def _unit(v: Array) -> Array:
@@ -42,12 +43,25 @@ class Shapes(struct.PyTreeNode):
 
     @classmethod
     def of(cls, examples: Float[Array, "classes n d"]) -> Shapes:
-        """From as many examples of each class."""
+        """From as many examples of each class.
+
+        The directions are found one by one, by power iteration. With `jnp.linalg.eigh`, two batches at once can
+        deadlock on a CPU with few cores.
+        """
         means = examples.mean(1)
-        offsets = (examples - means[:, None]) / examples.shape[1] ** 0.5
-        variances, vectors = jnp.linalg.eigh(jnp.matmul(offsets, offsets.mT, precision="highest"))
-        scaled = vectors[..., -DIRECTIONS:] / jnp.sqrt(jnp.maximum(variances[:, None, -DIRECTIONS:], 0) + NOISE**2)
-        return cls(means, jnp.matmul(scaled.mT, offsets, precision="highest"))
+
+        def direction(rest: Array, _: None) -> tuple[Array, Array]:
+            def improved(_: Array, v: Array) -> Array:
+                v = jnp.einsum("cnd,cn->cd", rest, jnp.einsum("cnd,cd->cn", rest, v))
+                return v / jnp.maximum(jnp.linalg.norm(v, axis=1, keepdims=True), 1e-12)
+
+            furthest = rest[jnp.arange(len(rest)), (rest**2).sum(2).argmax(1)]
+            v = jax.lax.fori_loop(0, ITERATIONS, improved, furthest)
+            along = jnp.einsum("cnd,cd->cn", rest, v)
+            variance = (along**2).mean(1, keepdims=True)
+            return rest - along[..., None] * v[:, None], v * jnp.sqrt(variance / (variance + NOISE**2))
+
+        return cls(means, jax.lax.scan(direction, examples - means[:, None], length=DIRECTIONS)[1].swapaxes(0, 1))
 
     def squares(self, points: Float[Array, "n d"], classes: Int[Array, " n"]) -> Float[Array, " n"]:
         """Each point's squared Mahalanobis distance from its class, times `NOISE` squared."""
