@@ -11,7 +11,7 @@ import numpy as np
 from jfault.data.recording import NORMAL, Recording
 from jfault.errors import listed
 from jfault.frontends import condition, tables
-from jfault.frontends.series import forward_filled, runs
+from jfault.frontends.series import forward_filled, runs, trailing_mean
 from jfault.registry import register
 
 FROZEN, STUCK, SILENT = "frozen", "stuck", "silent"
@@ -38,7 +38,7 @@ class Table:
         breaks: the rows that do not follow on from the one before. No window reaches back across one.
         failures: of single sensors.
         bad_cells: for each tag, how many other cells held no number.
-        held_cells: for each tag, how many only repeated the reading before.
+        held: rows x tags: the cells that only repeat the reading before.
     """
 
     values: np.ndarray
@@ -47,7 +47,7 @@ class Table:
     breaks: np.ndarray
     failures: Sequence[SensorFailure]
     bad_cells: np.ndarray
-    held_cells: np.ndarray
+    held: np.ndarray
 
     @property
     def usable(self) -> np.ndarray:
@@ -60,6 +60,10 @@ class Table:
         for failure in self.failures:
             mask[failure.start : failure.stop, failure.tag] = True
         return mask
+
+    def fresh(self, rows: int) -> np.ndarray:
+        """Rows x tags: the share of that many trailing rows whose values were not merely held."""
+        return 1 - trailing_mean(self.held.astype(np.float32), rows)
 
     def stretches(self) -> list[slice]:
         """The rows from each break to the next."""
@@ -184,7 +188,7 @@ class Cleaning:
         values = tables.readings(recording, columns)
         stopped, breaks = ~self._asked(recording), np.arange(len(values)) == 0
         failures: list[SensorFailure] = []
-        bad_cells, held_cells = np.zeros((2, len(columns)), int)
+        bad_cells, repeats = np.zeros(len(columns), int), np.zeros_like(values, bool)
         if self.size is not None:
             stopped |= self._at_zero(values)
             breaks[self._gaps(recording)] = True
@@ -195,20 +199,24 @@ class Cleaning:
             bad = np.isnan(column)
             if self.size is not None and len(column):
                 found, bad, held = self._check(tag, column)
-                held_cells[tag] = held.sum()
+                repeats[running, tag] = held
                 for failure in found:
                     failed[failure.start : failure.stop] = True
                     failures.append(failure._replace(start=running[failure.start], stop=running[failure.stop - 1] + 1))
                 column[bad | held | failed] = np.nan
             values[running, tag], bad_cells[tag] = column, (bad & ~failed).sum()
             failing += failed
+        if repeats.any():  # Where most tags are held, so are those that could have kept their value by themselves.
+            rows = np.flatnonzero(2 * repeats.sum(1) > (~self.coarse).sum())
+            repeats[rows] |= values[rows] == values[rows - 1]
+            values[repeats] = np.nan
         blank = np.zeros(len(values), bool)
         blank[running] = 2 * failing > len(columns)
         # When most tags fail together, it is the record that has failed and not their sensors.
         failures = [f for f in failures if blank[f.start : f.stop].mean() < 0.5]
         values[stopped | blank] = np.nan
         breaks[1:] |= (stopped | blank)[1:] != (stopped | blank)[:-1]
-        return Table(values, stopped, blank, breaks, failures, bad_cells, held_cells)
+        return Table(values, stopped, blank, breaks, failures, bad_cells, repeats)
 
     def _check(self, tag: int, column: np.ndarray) -> tuple[list[SensorFailure], np.ndarray, np.ndarray]:
         """A tag's failures, bad cells and held cells. One that is seldom logged is filled in place between readings."""

@@ -10,7 +10,7 @@ from jfault.data.recording import Recording
 from jfault.frontends import tables
 from jfault.frontends.cleaning import Table
 from jfault.frontends.rows import Rows
-from jfault.frontends.series import regression, trailing_mean, with_estimates, with_previous, without_first_of_jumps
+from jfault.frontends.series import regression, residuals, trailing_mean, with_previous, without_first_of_jumps
 from jfault.registry import register
 
 FEATURES: tuple[str, ...] = ("now", "mean 8", "spread 8", "roughness 8", "mean 32", "spread 32", "roughness 32")
@@ -70,15 +70,13 @@ class Dynamics(Rows):
     def _series(self, recording: Recording, table: Table) -> Iterator[tuple[slice, np.ndarray]]:
         """The deviations of each unbroken stretch, as interleaved series at the model's rate; usually just one."""
         z = self.knee * np.arcsinh(self.standardised(table) / self.knee)
-        if table.failures and self.relations is not None:
-            z = with_estimates(z, table.failed(), self.relations)
         stride = max(round(recording.rate / self.rate), 1) if recording.rate and self.rate else 1
         for stretch in table.stretches():
             for first in range(stretch.start, min(stretch.start + stride, stretch.stop)):
                 yield slice(first, stretch.stop, stride), z[first : stretch.stop : stride]
 
-    def _features(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each feature, and how far its window is filled at each row."""
+    def _features(self, z: np.ndarray, stale: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each feature, and how far its window is filled at each row. ``stale`` cells disturb no residual."""
 
         def filled(window: int) -> np.ndarray:
             return np.minimum(np.arange(len(z)) / (window - 1), 1)[:, None]
@@ -92,7 +90,7 @@ class Dynamics(Rows):
             yield np.sqrt(np.maximum(trailing_mean(z * z, window) - mean**2, 0)), filled(window)
             yield trailing_mean(steps, window), filled(window)
         # A large fault breaks the linear relations in a way that differs between plants, so it damps the residuals.
-        residual = z if self.relations is None else with_previous(z) @ self.relations
+        residual = z if self.relations is None else residuals(z, self.relations, stale)
         residual = residual / np.sqrt(1 + (z * z).mean(1, keepdims=True))
         for series, window in ((residual, 8), (residual, 48), (np.abs(residual), 48)):
             yield trailing_mean(series, window), filled(window)
@@ -104,10 +102,15 @@ class Dynamics(Rows):
 
     def __call__(self, recording: Recording) -> np.ndarray:
         x = np.empty((len(recording), len(self.columns), len(FEATURES)), np.float32)
-        for rows, z in self._series(recording, table := self.cleaned(recording)):
+        table = self.cleaned(recording)
+        stale = table.failed() | table.held
+        for rows, z in self._series(recording, table):
             assert self.usual is not None  # An unfitted front end has raised by now.
-            for number, (feature, filled) in enumerate(self._features(z)):
+            for number, (feature, filled) in enumerate(self._features(z, stale[rows])):
                 # A window that is only partly filled is noisier, and is scaled down to match.
                 x[rows, :, number] = (feature - self.usual[:, number]) * np.sqrt(filled)
+        if table.held.any():  # A window of held values knows its mean less well, and the rest hardly at all.
+            powers = [0 if name == "now" else 0.5 if name.startswith("mean") else 2 for name in FEATURES]
+            x *= table.fresh(32)[..., None] ** np.array(powers)
         x[table.failed() | ~table.usable[:, None]] = 0
         return np.arcsinh(x, out=x)

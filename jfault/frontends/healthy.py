@@ -111,7 +111,7 @@ def _notes(
     notes = [f"left out {where(recordings, masks)} as {why}" for why, masks in causes.items() if any(map(any, masks))]
     if failed := dict.fromkeys(f"{columns[f.tag]} ({f.how})" for table in cleaned for f in table.failures):
         notes.append(f"left out the readings of sensors while they had failed: {listed([*failed])}")
-    return notes + cell_notes(columns, *np.sum([(table.bad_cells, table.held_cells) for table in cleaned], axis=0))
+    return notes + cell_notes(columns, *np.sum([(table.bad_cells, table.held.sum(0)) for table in cleaned], axis=0))
 
 
 def without_dead(recordings: Sequence[Recording], columns: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:

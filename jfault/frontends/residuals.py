@@ -191,7 +191,10 @@ class Residuals(Rows):
 
     def _history(self, z: np.ndarray, age: np.ndarray, wander: np.ndarray, lags: bool = True) -> np.ndarray:
         """Each row beside those before it, which are missing at the start of a stretch. Drift is taken out."""
-        z, age = self._detrended(z, age, 1 - 1 / wander, self.trend * wander), np.minimum(age, np.arange(len(z)))[:, None] * lags
+        z, age = (
+            self._detrended(z, age, 1 - 1 / wander, self.trend * wander),
+            np.minimum(age, np.arange(len(z)))[:, None] * lags,
+        )
         return np.hstack([np.where(age >= lag, lagged(z, lag), np.nan) for lag in range(self.lags + 1)])
 
     def _surprise(self, residual: np.ndarray, age: np.ndarray) -> np.ndarray:

@@ -51,14 +51,14 @@ def regression(pairs: np.ndarray, ridge: float, least: float = 0.0) -> tuple[np.
     return (sparse / root**2)[:, : len(root) // 2], len(root) - ridge * float(np.trace(precision))
 
 
-def with_estimates(z: np.ndarray, failed: np.ndarray, relations: np.ndarray) -> np.ndarray:
-    """With each failed reading set to what the other variables imply, so that it adds to no residual of theirs."""
-    z = z.copy()
-    for _ in range(3):
-        for tag in np.flatnonzero(failed.any(0)):
-            rows = failed[:, tag]
-            z[rows, tag] -= (with_previous(z)[rows] @ relations[:, tag]) / relations[tag, tag]
-    return z
+def residuals(z: np.ndarray, relations: np.ndarray, stale: np.ndarray | None = None) -> np.ndarray:
+    """By a matrix from `regression`. A ``stale`` cell is first set to what the other variables imply."""
+    if stale is not None and stale.any():
+        z = z.copy()
+        for tag in np.tile(np.flatnonzero(stale.any(0)), 3):
+            now, before = relations[:, tag].reshape(2, -1) / relations[tag, tag]
+            z[:, tag] -= stale[:, tag] * (z @ now + lagged(z @ before))
+    return with_previous(z) @ relations
 
 
 def without_first_of_jumps(z: np.ndarray, jump: float) -> np.ndarray:

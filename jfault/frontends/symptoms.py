@@ -9,7 +9,7 @@ import numpy as np
 from jfault.data.recording import Recording
 from jfault.frontends import tables
 from jfault.frontends.rows import Rows
-from jfault.frontends.series import lagged, near_median, regression, trailing_sum, with_estimates, with_previous
+from jfault.frontends.series import lagged, near_median, regression, residuals, trailing_sum, with_previous
 from jfault.registry import register
 
 # The least usual level, spread and roughness in each span: a plant wanders further than one record of it shows.
@@ -73,8 +73,8 @@ class Symptoms(Rows):
         squares, count = np.stack([power - level**2 / count, steps], axis=-1), count[..., None] + self.calm_rows
         return np.concatenate([level[..., None] / count, np.sqrt(np.maximum(squares, 0) / count)], axis=-1)
 
-    def _symptoms(self, z: np.ndarray) -> np.ndarray:
-        channels = near_median(np.hstack([z, with_previous(z) @ self.unexplained]), self.spike)
+    def _symptoms(self, z: np.ndarray, stale: np.ndarray | None = None) -> np.ndarray:
+        channels = near_median(np.hstack([z, residuals(z, np.asarray(self.unexplained), stale)]), self.spike)
         short = self._statistics(channels, np.ones((len(z), 1)), self.spans[0])
         excess = np.maximum(np.abs(channels) / self.active - 1, 0)
         weights = 1 + (self.emphasis - 1) * np.minimum(np.sum(excess**2, axis=1, keepdims=True) / 4, 1)
@@ -82,14 +82,17 @@ class Symptoms(Rows):
 
     def __call__(self, recording: Recording) -> np.ndarray:
         table = self.cleaned(recording)
-        failed = table.failed() | ~table.usable[:, None]
-        z = with_estimates(self.standardised(table), table.failed(), np.asarray(self.unexplained))
-        parts = [self._of_stretch(z[rows]) for rows in table.stretches()]
+        z, failed = self.standardised(table), table.failed() | ~table.usable[:, None]
+        parts = [self._of_stretch(z[rows], failed[rows] | table.held[rows]) for rows in table.stretches()]
         x = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if table.held.any():  # A window of held values knows a variable's level less well, and the rest hardly at all.
+            powers = np.full(x.shape[1:], 2.0)
+            powers[: len(self.columns), 0] = 0.5
+            x *= np.tile(table.fresh(self.spans[0]), 2)[..., None, None] ** powers
         x[np.tile(failed, 2)] = 0
         return x
 
-    def _of_stretch(self, z: np.ndarray) -> np.ndarray:
+    def _of_stretch(self, z: np.ndarray, stale: np.ndarray) -> np.ndarray:
         usual = np.asarray(self.usual)
         # Only a variable that usually moves can freeze, and a table's first rows are too few to show it.
         lively = (usual[:, 2] > LEAST_USUAL[2]) & (np.arange(len(usual)) < len(self.columns))[:, None]
@@ -97,6 +100,6 @@ class Symptoms(Rows):
         x = np.empty((len(z), len(usual), 4, 2), np.float32)
         for start in range(0, len(z), BLOCK):
             first, block = max(start - max(self.spans) - 8, 0), slice(start, start + BLOCK)
-            x[block, :, :3] = self._symptoms(z[first : block.stop])[start - first :] / usual
+            x[block, :, :3] = self._symptoms(z[first : block.stop], stale[first : block.stop])[start - first :] / usual
             x[block, :, 3] = lively / np.sqrt(x[block, :, 2] ** 2 + doubt[block])
         return x

@@ -184,7 +184,7 @@ def _notes(front_end: Rows, recording: Recording, table: Table) -> list[str]:
         notes.append(f"the model does not use {listed(unused)}")
     if table.stopped.any():
         notes.append(f"the plant was stopped in {where([recording], [table.stopped])}, which were not judged")
-    return notes + cell_notes(front_end.columns, table.bad_cells, table.held_cells)
+    return notes + cell_notes(front_end.columns, table.bad_cells, table.held.sum(0))
 
 
 def _unjudged(recording: Recording, table: Table) -> list[Finding]:

@@ -139,5 +139,7 @@ class ControlLimits(Boundary):
             return logits, found
         where, how = (shape.squares(p, best) for shape, p in zip(self.shapes, self._where_and_how(x), strict=True))
         reach = jnp.asarray(self.reaches)[best]
-        found = jnp.maximum(found, jnp.where(reach > 0, novelty((jnp.sqrt(where + self.how_weight**2 * how), reach)), 0))
+        found = jnp.maximum(
+            found, jnp.where(reach > 0, novelty((jnp.sqrt(where + self.how_weight**2 * how), reach)), 0)
+        )
         return logits, jnp.where(jnp.asarray(self.normal)[best] > 0, sizes.max(1) / self.normal_reach, found)
