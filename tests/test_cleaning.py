@@ -87,6 +87,15 @@ def test_a_clean_table_is_left_as_it_is():
     assert tidied(runs) == (runs, [])
 
 
+def test_a_sensor_that_jumps_to_full_scale_or_freezes_after_a_drift_has_failed():
+    run = plant.run(seed=1)
+    run.samples[100:, 7] = 100
+    run.samples[:, 9] += np.minimum(np.arange(300), 100) / 10
+    run.samples[200:, 9] = np.median(run.samples[100:200, 9])
+    failures = Rows().fit([plant.run()], ()).cleaned(run).failures
+    assert [(f.tag, f.start, f.stop) for f in failures] == [(7, 100, 300), (9, 200, 300)]
+
+
 def test_a_valve_that_runs_into_its_stop_is_no_failed_sensor():
     run = plant.run(seed=1)
     run.samples[100:, 7] = np.minimum(run.samples[100:, 7] + np.arange(200), 100)

@@ -58,7 +58,7 @@ def diagnose(
     if not paths and not manifest:
         context.fail("Give the files or folders to diagnose, or --manifest.")
 
-    from jfault.report import destination, page, spreadsheet
+    from jfault.report import destination, event_log, page, spreadsheet
 
     entries = _entries(paths or (), manifest, facts)
     healthy = options.healthy(baseline, facts, entries)
@@ -69,7 +69,7 @@ def diagnose(
         if csv:
             destination.check(csv, spreadsheet.SIGNATURE, "table of results", [*inputs, events])
         if events:
-            destination.check(events, spreadsheet.EVENTS_SIGNATURE, "table of events", inputs)
+            destination.check(events, event_log.SIGNATURE, "table of events", inputs)
     opened = options.open_model(model)
     if events and not opened.front_end.per_row:
         raise UsageError("--events is for process tables; give a --model that was trained on them")
@@ -107,7 +107,7 @@ def show(
     from jfault.cli.listing import JsonListing, TextListing
     from jfault.diagnosis import Diagnosis, Failure
     from jfault.progress import progress_bar
-    from jfault.report import destination, page, spreadsheet
+    from jfault.report import destination, event_log, page, spreadsheet
     from jfault.workflows.batch import over_files
 
     def examine(recording: Recording) -> tuple[Diagnosis, page.Card | None]:
@@ -119,7 +119,7 @@ def show(
         sheet = csv and spreadsheet.Spreadsheet(
             stack.enter_context(destination.replacing(csv, spreadsheet.ENCODING)), model.classes
         )
-        log = events and spreadsheet.EventLog(stack.enter_context(destination.replacing(events, spreadsheet.ENCODING)))
+        log = events and event_log.EventLog(stack.enter_context(destination.replacing(events, spreadsheet.ENCODING)))
         pages = report and stack.enter_context(page.writing(report, model, model_name))
         # On a terminal the results themselves show the progress, and a bar would draw over them.
         has_bar = len(entries) > 1 and not sys.stdout.isatty()

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,7 +19,7 @@ FROZEN, STUCK, SILENT = "frozen", "stuck", "silent"
 
 
 class SensorFailure(NamedTuple):
-    """Rows in which a tag is `FROZEN` at a plausible value, `STUCK` at 0 or an error code, or `SILENT`."""
+    """Rows in which a tag is `FROZEN` at some value, `STUCK` at 0 or an error code, or `SILENT`."""
 
     tag: int
     start: int
@@ -187,36 +188,47 @@ class Cleaning:
         """Those columns of a table, cleaned."""
         values = tables.readings(recording, columns)
         stopped, breaks = ~self._asked(recording), np.arange(len(values)) == 0
+        bad, held, blank = np.isnan(values), np.zeros_like(values, bool), np.zeros_like(stopped)
         failures: list[SensorFailure] = []
-        bad_cells, repeats = np.zeros(len(columns), int), np.zeros_like(values, bool)
         if self.size is not None:
             stopped |= self._at_zero(values)
             breaks[self._gaps(recording)] = True
-        running = np.flatnonzero(~stopped)
-        failing = np.zeros(len(running), int)
-        for tag in range(len(columns)):
-            column, failed = values[running, tag], np.zeros(len(running), bool)
-            bad = np.isnan(column)
-            if self.size is not None and len(column):
-                found, bad, held = self._check(tag, column)
-                repeats[running, tag] = held
-                for failure in found:
-                    failed[failure.start : failure.stop] = True
-                    failures.append(failure._replace(start=running[failure.start], stop=running[failure.stop - 1] + 1))
-                column[bad | held | failed] = np.nan
-            values[running, tag], bad_cells[tag] = column, (bad & ~failed).sum()
-            failing += failed
-        if repeats.any():  # Where most tags are held, so are those that could have kept their value by themselves.
-            rows = np.flatnonzero(2 * repeats.sum(1) > (~self.coarse).sum())
-            repeats[rows] |= values[rows] == values[rows - 1]
-            values[repeats] = np.nan
-        blank = np.zeros(len(values), bool)
-        blank[running] = 2 * failing > len(columns)
-        # When most tags fail together, it is the record that has failed and not their sensors.
-        failures = [f for f in failures if blank[f.start : f.stop].mean() < 0.5]
-        values[stopped | blank] = np.nan
+            running = np.flatnonzero(~stopped)
+            for tag in range(len(columns) * bool(len(running))):
+                column = values[running, tag]
+                found, bad[running, tag], held[running, tag] = self._check(tag, column)
+                values[running, tag] = column
+                failures += [f._replace(start=running[f.start], stop=running[f.stop - 1] + 1) for f in found]
+            blank = self._blank(failures, len(values)) & ~stopped
+            failures = self._of_sensors(failures, blank)
+            # Where most tags are held, so are those that could have kept their value by themselves.
+            rows = np.flatnonzero(2 * held.sum(1) > (~self.coarse).sum())
+            held[rows] |= values[rows] == values[rows - 1]
+        values[bad | held], values[stopped | blank], bad[stopped | blank] = np.nan, np.nan, False
+        for failure in failures:
+            values[failure.start : failure.stop, failure.tag] = np.nan
+            bad[failure.start : failure.stop, failure.tag] = False
         breaks[1:] |= (stopped | blank)[1:] != (stopped | blank)[:-1]
-        return Table(values, stopped, blank, breaks, failures, bad_cells, repeats)
+        return Table(values, stopped, blank, breaks, failures, bad.sum(0), held)
+
+    def _blank(self, failures: Sequence[SensorFailure], rows: int) -> np.ndarray:
+        """When nearly all tags fail together, it is the record that has failed and not their sensors."""
+        failing = np.zeros(rows, int)
+        for failure in failures:
+            failing[failure.start : failure.stop] += 1
+        return (failing > max(np.isfinite(self.held).sum() / 2, 1)) & (failing >= 0.8 * (~self.coarse).sum())
+
+    def _of_sensors(self, failures: Sequence[SensorFailure], blank: np.ndarray) -> list[SensorFailure]:
+        """Without those of the record. Nor have tags failed that stop together outside their ranges, as in a trip."""
+        together = Counter(failure.start for failure in failures)
+        tripped = [
+            f for f in failures if f.how == FROZEN and together[f.start] > 2 and not self._inside(f.tag, f.value)
+        ]
+        return [f for f in failures if f not in tripped and blank[f.start : f.stop].mean() < 0.5]
+
+    def _inside(self, tag: int, values: Any) -> Any:
+        """Whether they lie within twice the tag's normal range."""
+        return np.abs(values - (self.low[tag] + self.high[tag]) / 2) <= self.high[tag] - self.low[tag]
 
     def _check(self, tag: int, column: np.ndarray) -> tuple[list[SensorFailure], np.ndarray, np.ndarray]:
         """A tag's failures, bad cells and held cells. One that is seldom logged is filled in place between readings."""
@@ -229,10 +241,12 @@ class Cleaning:
         longest = max(self.frozen_rows, self.frozen_factor * usual * (3 if self.coarse[tag] else 1))
         longest = max(longest, 3 * np.median(lengths)) if len(lengths) > 4 else longest
         # A valve that runs into its stop gets there by degrees. A sensor that fails gets there at once.
-        inside = (levels >= low - span / 2) & (levels <= high + span / 2)
-        dropped = (levels == 0) & ~inside & np.append(True, inside[:-1]) & np.isfinite(usual)
-        watched = ~np.isin(levels, self.rests[tag])
-        bad |= np.repeat(dropped & watched, lengths)
+        inside, watched = self._inside(tag, levels), ~np.isin(levels, self.rests[tag])
+        sudden = ~(np.abs(np.diff(levels, prepend=np.nan)) < np.abs(levels - (low + high) / 2) / 2)
+        bad |= np.repeat((levels == 0) & ~inside & sudden & watched & np.isfinite(usual), lengths)
+        room = np.minimum(np.fmax.reduce(levels) - levels, levels - np.fmin.reduce(levels))
+        at_end = room <= 0.03 * np.abs(levels - (low + high) / 2)
+        believable = ~inside & ((at_end & ~sudden) | self.coarse[tag])
 
         failures = []
         for start, stop in zip(*runs(bad), strict=True):
@@ -241,7 +255,7 @@ class Cleaning:
                     failures.append(SensorFailure(tag, start, stop, STUCK, float(np.nanmedian(column[start:stop]))))
                 elif stop - start >= min(longest if np.isfinite(usual) else self.frozen_rows, len(column)):
                     failures.append(SensorFailure(tag, start, stop, SILENT, np.nan))
-        for run in np.flatnonzero((lengths >= longest) & inside & watched):
+        for run in np.flatnonzero((lengths >= longest) & ~believable & watched):
             if (~bad[starts[run] : stops[run]]).sum() >= self.frozen_rows:
                 failures.append(SensorFailure(tag, starts[run], stops[run], FROZEN, float(levels[run])))
         if len(logged := np.flatnonzero(~empty)) > 1 and np.median(np.diff(logged)) > 1:

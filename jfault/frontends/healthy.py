@@ -146,7 +146,10 @@ def tidied(recordings: Sequence[Recording], when: str | None = None) -> tuple[li
             pieces.append(recording)
             continue
         samples, failed = recording.samples.astype(np.float64), table.failed()
-        for tag, (at, *_) in enumerate(tables.places(recording, columns, empty=True).values()):
+        places = [at for at, *_ in tables.places(recording, columns, empty=True).values()]
+        for failure in (f for f in table.failures if f.how == FROZEN):  # In a fault, that may be what the plant did.
+            table.values[max(failure.start, normal.sum()) : failure.stop, failure.tag] = failure.value
+        for tag, at in enumerate(places):
             if at >= 0:
                 samples[:, at] = _mended(table.values[:, tag], samples[:, at], failed[:, tag] & normal)
         for start, stop in ((a, b) for a, b in pairwise(cuts) if kept[a]):

@@ -152,6 +152,8 @@ class Residuals(Rows):
             notes.append(f"found {len(learnt)} operating modes, with {shares} of the rows")
         if drifts := [name for name, wander in zip(columns, learnt[0].wander, strict=True) if wander > self.drifting]:
             notes.append(f"these tags drift, so only a sudden or a very large change is an alarm: {listed(drifts)}")
+        if still := [columns[int(tag)] for tag in np.flatnonzero(healthy.cleaning.low == healthy.cleaning.high)]:
+            notes.append(f"these tags never moved, so a change of a few percent is an alarm: {listed(still)}")
         return fitted, HeldOut(np.concatenate(charts), np.cumsum(np.concatenate(breaks)) - 1, notes)
 
     def _learn(self, values: np.ndarray, breaks: np.ndarray) -> tuple[Mode, np.ndarray, np.ndarray]:

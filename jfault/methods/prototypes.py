@@ -1,7 +1,7 @@
 """Zero-sample diagnosis by prototypes of the seen faults and signatures of the attributes.
 
 A verdict takes three steps. An example within the limits of normal operation is normal. One near a prototype of a seen
-fault is that fault. Values other is the described fault whose attributes' signatures add up to its profile.
+fault is that fault. Any other is the described fault whose attributes' signatures add up to its profile.
 """
 
 from __future__ import annotations

@@ -41,7 +41,7 @@ def parts(signature: np.ndarray, shortest: int, alike: float) -> list[Span]:
     found, pending = [], [(0, len(signature))]
     while pending:
         start, stop = pending.pop()
-        cuts = np.arange(start + 1, stop)
+        cuts = np.arange(start + 1, stop, (stop - start) // 5000 + 1)
         before, after = totals[cuts] - totals[start], totals[stop] - totals[cuts]
         a, b = np.linalg.norm(before, axis=1), np.linalg.norm(after, axis=1)
         at = int((a + b).argmax()) if len(cuts) else None

@@ -92,14 +92,12 @@ class RowJudge(Judge):
             return rows - 1 - int(tails.argmax()), rows
         return (0, rows) if (abnormal > 0.5).mean() > 0.75 else None
 
-    def _spans(self, abnormal: np.ndarray, z: np.ndarray, verdicts: np.ndarray, normal: np.ndarray) -> list[Span]:
-        """The rows of each lasting fault, the strongest first."""
-        if not (main := self.fault_stretch(abnormal, z)):
-            return []
-        scores, needed = self._scores(abnormal, z), self.persistence * np.log(len(z) + 1)
+    def _spans(self, scores: np.ndarray, verdicts: np.ndarray, normal: np.ndarray, main: Span) -> list[Span]:
+        """The rows of each lasting fault, the strongest first. They are ``main`` if no other stretch is enough."""
+        needed = self.persistence * np.log(len(scores) + 1)
         starts, stops = runs(normal)
         calm = normal[starts] & (stops - starts >= self.shortest)
-        pending, found = list(zip([0, *stops[calm]], [*starts[calm], len(z)], strict=True)), []
+        pending, found = list(zip([0, *stops[calm]], [*starts[calm], len(scores)], strict=True)), []
         while pending:
             low, high = pending.pop()
             start, stop, weight = strongest_stretch(scores[low:high])
@@ -110,9 +108,8 @@ class RowJudge(Judge):
         for start, stop in found or [main]:
             votes = (verdicts[start:stop, None] == np.unique(verdicts[start:stop])) & ~normal[start:stop, None]
             split += [(start + a, start + b) for a, b in events.parts(votes * np.float32(1), self.shortest, 0.3)]
-        return sorted(
-            (span for span in split if not normal[slice(*span)].all()), key=lambda s: -scores[slice(*s)].sum()
-        )
+        split = [span for span in split if not normal[slice(*span)].all()]
+        return sorted(split, key=lambda span: -scores[slice(*span)].sum())
 
     def __call__(self, model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
         """``baseline`` is normal operation of the plant at hand, which replaces the one that the model learnt."""
@@ -125,17 +122,18 @@ class RowJudge(Judge):
         rows[~table.usable] = NORMAL
         abnormal = np.where(novelty > 1, 1, probabilities[:, names[:-1] != NORMAL].sum(1)) * table.usable
 
-        found, verdicts = [], []
-        for span in self._spans(abnormal, z, prediction.verdicts, rows == NORMAL):
-            verdicts.append(
-                verdict_on(model.classes, prediction, span[0] + np.flatnonzero(rows[slice(*span)] != NORMAL))
-            )
-            normal = np.asarray(front_end.centre), np.asarray(front_end.scale)
-            weight = np.sqrt((z[slice(*span)] ** 2).mean(0))
-            tags = events.moved(recording, front_end.columns, table.values[slice(*span)], *normal, weight)
-            found.append(events.event(recording, span, verdicts[-1][0], tags))
-        if verdicts:
-            _, mean, best, chosen = verdicts[0]
+        def judged(span: Span) -> tuple[str, np.ndarray, int, np.ndarray]:
+            return verdict_on(model.classes, prediction, span[0] + np.flatnonzero(rows[slice(*span)] != NORMAL))
+
+        found, main = [], self.fault_stretch(abnormal, z)
+        if main and (rows[slice(*main)] != NORMAL).any():
+            verdict, mean, best, chosen = judged(main)
+            usual = np.asarray(front_end.centre), np.asarray(front_end.scale)
+            for span in self._spans(self._scores(abnormal, z), prediction.verdicts, rows == NORMAL, main):
+                weight = np.sqrt((z[slice(*span)] ** 2).mean(0))
+                tags = events.moved(recording, front_end.columns, table.values[slice(*span)], *usual, weight)
+                found.append(events.event(recording, span, judged(span)[0], tags))
+            found.sort(key=lambda event: event["verdict"] != verdict)
         else:
             chosen = np.flatnonzero(table.usable | ~table.usable.any())
             mean = probabilities[chosen].mean(0, dtype=np.float64)

@@ -66,7 +66,9 @@ class Shapes(struct.PyTreeNode):
     def squares(self, points: Float[Array, "n d"], classes: Int[Array, " n"]) -> Float[Array, " n"]:
         """Each point's squared Mahalanobis distance from its class, times `NOISE` squared."""
         means, directions = jnp.asarray(self.means), jnp.asarray(self.directions)
-        along = jnp.einsum("nd,ckd->nck", points, directions) - jnp.einsum("cd,ckd->ck", means, directions)
+        along = jnp.einsum("nd,ckd->nck", points, directions, precision="highest") - (means[:, None] * directions).sum(
+            2
+        )
         forgiven = (along**2).sum(2)[jnp.arange(len(points)), classes]
         return jnp.maximum(((points - means[classes]) ** 2).sum(1) - forgiven, 0)
 

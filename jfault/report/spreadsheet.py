@@ -1,4 +1,4 @@
-"""Diagnoses as CSV, with one line for each file or for each event."""
+"""Diagnoses as CSV, one line for each file."""
 
 from __future__ import annotations
 
@@ -19,46 +19,11 @@ COLUMNS += ("status", "findings", "action", "rpm", "velocity_mm_s")
 _HEADER = f"path,verdict(,({'|'.join(COLUMNS)}))+"
 # A sheet to which someone has added a column is theirs, and no longer matches.
 SIGNATURE = re.compile(rb"(\xef\xbb\xbf)?" + _HEADER.encode() + rb'(,p_[^,\r\n]*|,"p_([^"]|"")*")+\r?\n')
-EVENT_COLUMNS: tuple[str, ...] = (
-    "path",
-    "start",
-    "end",
-    "ongoing",
-    "verdict",
-    "kind",
-    "status",
-    "first_row",
-    "last_row",
-)
-EVENT_COLUMNS += ("tag", "direction", "change", "unit", "tags")
-EVENTS_SIGNATURE = re.compile(rb"(\xef\xbb\xbf)?" + ",".join(EVENT_COLUMNS).encode() + rb"\r?\n")
 
 
 def as_text(cell: str) -> str:
     """A cell that no spreadsheet will take for a formula, and no terminal for a command."""
     return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + visible(cell)
-
-
-def _safe(cells: dict[str, Any]) -> dict[str, Any]:
-    return {name: as_text(cell) if isinstance(cell, str) else cell for name, cell in cells.items()}
-
-
-class EventLog:
-    """A line for each event of a process table, with its leading tag in columns and all its tags in words."""
-
-    def __init__(self, file: TextIO) -> None:
-        self._writer = csv.DictWriter(file, EVENT_COLUMNS, extrasaction="ignore", lineterminator="\n")
-        self._writer.writeheader()
-
-    def add(self, diagnosis: Diagnosis) -> None:
-        """One file's events."""
-        from jfault.process.events import in_words
-
-        for event in diagnosis.events:
-            cells = {"path": diagnosis.path, **event, "tags": "; ".join(map(in_words, event["tags"]))}
-            for tag in event["tags"][:1]:
-                cells |= {"tag": tag["name"], **tag, "change": tag["change"] and float(f"{tag['change']:.4g}")}
-            self._writer.writerow(_safe(cells))
 
 
 class Spreadsheet:
@@ -79,4 +44,4 @@ class Spreadsheet:
         cells["action"] = findings[0]["action"] if findings else None
         cells |= {f"p_{name}": round(value, 6) for name, value in probabilities.items()}
         cells["probability"] = cells.get(f"p_{cells['verdict']}")
-        self._writer.writerow(_safe(cells))
+        self._writer.writerow({name: as_text(cell) if isinstance(cell, str) else cell for name, cell in cells.items()})

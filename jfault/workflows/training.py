@@ -88,7 +88,11 @@ def _chosen(request: Request, when: str | None) -> Training:
             raise UsageError("--when is for the process tables of a training")
         return auto.choose(request)
     when = when or (start.cleaning.when if isinstance(start, Rows) else None)
-    (source, theirs), (target, ours) = (healthy.tidied(part, when) for part in (request.source, request.target))
+    named = request.method if isinstance(request.method, Recipe) else auto.NAMED.get(str(request.method))
+    source, theirs = healthy.tidied(request.source, when)
+    # Tidying goes by the labels, which an adaptation must not see.
+    blind = named and not named.method.uses_target_labels
+    target, ours = (request.target, []) if blind else healthy.tidied(request.target, when)
     training = auto.choose(replace(request, source=source, target=target))
     if when and isinstance(fitted := training.front_end, Rows):
         fitted = replace(fitted, cleaning=replace(fitted.cleaning, when=when))
