@@ -20,6 +20,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import common
+import monitor_figure
 import numpy as np
 from baselines import pca
 from results import Results
@@ -169,6 +170,7 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
     for task, (methods, run) in runs.items():
         for method in (m for m in methods if m in wanted and task in tasks):
             results.add(task, method, **run(method))
+    results.plot(monitor_figure.events(), "events")
     columns = ("f1", "detected", "false_alarms", "accuracy", "unknown", "missed", "cpu_seconds", "gigabytes")
     results.show(columns, f1="{:.3f}".format, cpu_seconds="{:.0f}".format, gigabytes="{:.1f}".format)
 

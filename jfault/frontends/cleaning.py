@@ -97,6 +97,7 @@ class Cleaning:
             long as it normally does.
         stuck_rows: fewer rows than this at 0 or at a code are bad cells, and no failure of the sensor.
         fine: a tag with fewer different values than this is rounded coarsely, so that its repeats are true readings.
+        rate: the rows per second of the tables that it was fitted to. A faster one may hold a value for more rows.
         size: each tag's usual magnitude while the plant runs; 0 if it may be near 0 then.
         low, high: its range in normal operation.
         held: for how many rows it normally keeps a value at most; infinite if it may for any time.
@@ -112,6 +113,7 @@ class Cleaning:
     frozen_factor: float = 10.0
     stuck_rows: int = 5
     fine: int = 30
+    rate: float | None = None
     size: np.ndarray | None = field(default=None, repr=False)
     low: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
     high: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
@@ -125,7 +127,7 @@ class Cleaning:
         parts = tables.excerpts(parts, 2**22 // len(columns))
         x = np.concatenate([tables.readings(r, columns)[self._asked(r)] for r in parts])
         x[np.isin(x, self.codes)] = np.nan
-        fitted = replace(self, size=self._sizes(x))
+        fitted = replace(self, size=self._sizes(x), rate=min(r.rate or 0 for r in recordings) or None)
         x = x[~fitted._at_zero(x)]
         x = x[~_standstill(x, self.frozen_rows)]
         low, high, held, coarse, rests = zip(*(self._habits(column) for column in x.T), strict=True)
@@ -194,9 +196,10 @@ class Cleaning:
             stopped |= self._at_zero(values)
             breaks[self._gaps(recording)] = True
             running = np.flatnonzero(~stopped)
+            faster = max(recording.rate / self.rate, 1) if recording.rate and self.rate else 1
             for tag in range(len(columns) * bool(len(running))):
                 column = values[running, tag]
-                found, bad[running, tag], held[running, tag] = self._check(tag, column)
+                found, bad[running, tag], held[running, tag] = self._check(tag, column, faster)
                 values[running, tag] = column
                 failures += [f._replace(start=running[f.start], stop=running[f.stop - 1] + 1) for f in found]
             blank = self._blank(failures, len(values)) & ~stopped
@@ -230,9 +233,9 @@ class Cleaning:
         """Whether they lie within twice the tag's normal range."""
         return np.abs(values - (self.low[tag] + self.high[tag]) / 2) <= self.high[tag] - self.low[tag]
 
-    def _check(self, tag: int, column: np.ndarray) -> tuple[list[SensorFailure], np.ndarray, np.ndarray]:
+    def _check(self, tag: int, column: np.ndarray, faster: float) -> tuple[list[SensorFailure], np.ndarray, np.ndarray]:
         """A tag's failures, bad cells and held cells. One that is seldom logged is filled in place between readings."""
-        low, high, usual = self.low[tag], self.high[tag], self.held[tag]
+        low, high, usual = self.low[tag], self.high[tag], faster * self.held[tag]
         span, empty = high - low, np.isnan(column)
         bad = empty | (np.isin(column, self.codes) & ((column < low - span) | (column > high + span)))
         filled = forward_filled(column)
