@@ -1,5 +1,7 @@
 """Residuals under a Gaussian model of some variables, any of which may be missing (NaN)."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 
@@ -26,7 +28,7 @@ def residuals(x: np.ndarray, precision: np.ndarray, count: int) -> np.ndarray:
     return np.where(np.isnan(x[:, :count]), np.nan, found)
 
 
-def moments(x: np.ndarray, precision: np.ndarray | None = None) -> tuple[int, np.ndarray, np.ndarray]:
+def _moments(x: np.ndarray, precision: np.ndarray | None = None) -> tuple[int, np.ndarray, np.ndarray]:
     """The number of rows, their sum and the sum of their products, which can be added up over parts of a table.
 
     Missing values count as they are expected to be under ``precision``; without one, as independent standard normals.
@@ -36,9 +38,32 @@ def moments(x: np.ndarray, precision: np.ndarray | None = None) -> tuple[int, np
     return len(x), filled.sum(0, dtype=np.float64), filled.T @ filled + np.diag(doubt)
 
 
-def fitted(parts: list[tuple[int, np.ndarray, np.ndarray]], ridge: float) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the precision matrix from some `moments`. The fewer the rows, the more it is shrunk."""
+def _fitted(parts: list[tuple[int, np.ndarray, np.ndarray]], ridge: float) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the precision matrix from some `_moments`. The fewer the rows, the more it is shrunk."""
     count, total, products = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
     mean = total / count
     shrinkage = (ridge + 0.1 * len(mean) / count) * np.eye(len(mean))
-    return mean, np.linalg.inv(products / count - np.outer(mean, mean) + shrinkage)
+    precision = np.linalg.inv(products / count - np.outer(mean, mean) + shrinkage)
+    return mean.astype(np.float32), precision.astype(np.float32)
+
+
+def cross_fitted(
+    variables: Callable[[np.ndarray, slice], np.ndarray],
+    clean: np.ndarray,
+    raw: np.ndarray,
+    folds: Sequence[slice],
+    ridge: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The precision matrix of ``clean``, and the residuals of each fold of ``raw`` by one fitted to the other folds.
+
+    ``variables`` makes the model's variables from some rows of a table. The table's own columns come first.
+    """
+    parts = [_moments(variables(clean, rows)) for rows in folds]
+    if np.isnan(clean).any():
+        rough = _fitted(parts, ridge)[1]
+        parts = [_moments(variables(clean, rows), rough) for rows in folds]
+    found = np.empty_like(raw)
+    for fold, rows in enumerate(folds):
+        mean, precision = _fitted(parts[:fold] + parts[fold + 1 :], ridge)
+        found[rows] = residuals(variables(raw, rows) - mean, precision, raw.shape[1])
+    return _fitted(parts, ridge)[1], found

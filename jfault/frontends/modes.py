@@ -10,6 +10,9 @@ CLUSTERS = 12
 APART = 8.0
 # A mode has this share of the rows, or comes back this often, or fills a table. A stay lasts some rows.
 SHARE, VISITS, STAY = 0.15, 3, 20
+# A plant with more than this many operating points that it does not come back to, or twice as many in all, can be set
+# to any. It has one mode, within which the tags follow one another.
+FEW = 4
 # A stretch is outlying when a third of `WINDOW` readings of a tag are this many standard deviations out. A slow
 # tag, whose spread a record understates, must be twice as far out.
 FAR, WINDOW = 5.0, 12
@@ -59,15 +62,18 @@ def find(values: np.ndarray, table: np.ndarray) -> np.ndarray:
     centres = np.array([np.median(group, axis=0) for group in groups])
     scale = np.maximum(np.median([_spread(group) for group in groups], axis=0), noise)
 
-    found, sizes = nearest(values, centres, scale), []
+    found = nearest(values, centres, scale)
     starts, stops = runs(found)
+    shares, is_mode = np.bincount(found, minlength=len(groups)) / len(found), np.zeros(len(groups), bool)
     for number in range(len(groups)):
         own, stays = found == number, (stops - starts)[found[starts] == number]
         fills = (np.bincount(table, own) > 0.9 * np.bincount(table)).any()
         stays = stays[stays >= STAY]
-        is_mode = (own.mean() >= SHARE or len(stays) >= VISITS or fills) and stays.sum() >= max(own.sum() / 2, 50)
-        sizes.append(own.sum() * is_mode)
-    return nearest(values, centres[np.argsort(-np.array(sizes), kind="stable")[: np.count_nonzero(sizes)]], scale)
+        large = shares[number] >= SHARE and len(groups) <= FEW
+        is_mode[number] = (large or len(stays) >= VISITS or fills) and stays.sum() >= max(own.sum() / 2, 50)
+    if is_mode.sum() > 2 * FEW or shares[~is_mode].sum() > 2 * SHARE:
+        return np.zeros(len(values), np.int8)
+    return nearest(values, centres[is_mode][np.argsort(-shares[is_mode], kind="stable")], scale)
 
 
 def outlying(values: np.ndarray) -> np.ndarray:

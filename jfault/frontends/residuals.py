@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
@@ -26,23 +26,37 @@ BLOCK = 4096
 MEAN_SIZE = 0.8
 
 
+@register("jfault.regression")
+class Regression(NamedTuple):
+    """Each tag on the other variables: their inverse covariance, and the spread of its residual on held-out rows."""
+
+    precision: np.ndarray
+    noise: np.ndarray
+
+    def residuals(self, variables: np.ndarray) -> np.ndarray:
+        """In units of the noise."""
+        return gaussian.residuals(variables, self.precision, len(self.noise)) / self.noise
+
+
 @register("jfault.operating-mode")
 class Mode(NamedTuple):
-    """Normal operation in one mode. All but ``precision`` have a value for each tag.
+    """Normal operation in one mode, tag by tag.
 
     Attributes:
         centre, scale: the mean and the standard deviation.
         wander: by how much a tag's limits are widened, because the record is short beside its slow swings.
-        precision: the inverse covariance of a row and those before it.
-        noise: the standard deviation of the residual, on rows that the regression was fitted without.
-        units: of the slow chart's statistics: (level, residual, unrest) x (short, long window) x tags.
+        static: on the other tags of the same row. Its residual is the tag's imbalance.
+        static_wander: the same as ``wander``, for the imbalance.
+        dynamic: on those and the rows before, without their drift.
+        units: of the slow chart's statistics: (level, imbalance, residual, unrest) x (short, long window) x tags.
     """
 
     centre: np.ndarray
     scale: np.ndarray
     wander: np.ndarray
-    precision: np.ndarray
-    noise: np.ndarray
+    static: Regression
+    static_wander: np.ndarray
+    dynamic: Regression
     units: np.ndarray
 
 
@@ -96,9 +110,10 @@ def _pooled(by_tag: np.ndarray) -> np.ndarray:
 class Residuals(Rows):
     """Rows x (fast chart, slow chart), measured from the nearest operating mode.
 
-    A tag's residual is what the other tags and the rows before do not explain. The fast chart pools the residuals and
-    levels of one row. The slow chart pools their means over two windows, and the unrest of the residuals, in units of
-    what those were on held-out rows. A drifting tag is measured mostly from its own recent past.
+    A tag's residual is what the other tags and the rows before do not explain. Its imbalance is what the other tags
+    alone do not, which shows a lasting fault in tags that all follow a slow load. The fast chart pools the levels and
+    residuals of one row. The slow chart pools the means of all three over two windows, and the unrest of the residuals,
+    in units of what those were on held-out rows. A drifting tag is measured mostly from its own recent past.
 
     Attributes:
         modes: the commonest first.
@@ -109,8 +124,9 @@ class Residuals(Rows):
         caution: a tag with n independent values in the record has its limits widened by a factor 1 + this / n.
         trend: its recent mean is taken for drift up to this many standard deviations, times that factor.
         drifting: a tag whose factor is above this is said to drift.
+        explained: a tag's imbalance is watched if it is normally below this share of the tag's own spread.
         cap: the standard deviations that one reading can add to a window, so that a spike makes no event.
-        least: the smallest units of the level, the residual and the unrest, so that a trifle is no fault.
+        least: the smallest units of the level, imbalance, residual and unrest, so that a trifle is no fault.
         gate: the long window counts for at most this many times the short one, so an alarm ends with its fault.
     """
 
@@ -125,8 +141,9 @@ class Residuals(Rows):
     caution: float = 32.0
     trend: float = 3.0
     drifting: float = 4.0
+    explained: float = 0.3
     cap: float = 6.0
-    least: tuple[float, float, float] = (0.3, 0.2, 0.15)
+    least: tuple[float, ...] = (0.3, 0.3, 0.2, 0.15)
     gate: float = 2.0
 
     def fit(self, own: Sequence[Recording], other: Sequence[Recording]) -> Self:
@@ -161,29 +178,31 @@ class Residuals(Rows):
         centre, scale, wild = _moments(values)
         z, age = _standardised(values, centre, scale), ages(breaks)
         tame = np.where(wild, np.nan, z)
-        wander = (1 + self.caution * memory(tame)).astype(z.dtype)
         folds = [slice(len(z) * fold // FOLDS, len(z) * (fold + 1) // FOLDS) for fold in range(FOLDS)]
-        parts = [gaussian.moments(self._history(tame[rows], age[rows], wander)) for rows in folds]
-        if np.isnan(tame).any():
-            rough = gaussian.fitted(parts, self.ridge)[1].astype(z.dtype)
-            parts = [gaussian.moments(self._history(tame[rows], age[rows], wander), rough) for rows in folds]
 
-        residual, totals = np.empty_like(z), np.array([np.nansum(tame[rows], axis=0) for rows in folds])
-        for fold, rows in enumerate(folds):
-            mean, precision = (a.astype(z.dtype) for a in gaussian.fitted(parts[:fold] + parts[fold + 1 :], self.ridge))
-            residual[rows] = gaussian.residuals(self._history(z[rows], age[rows], wander) - mean, precision, len(scale))
-            z[rows] -= (totals.sum(0) - totals[fold]) / (len(z) - len(z[rows]))
-        noise = np.where(_rms(tame) > 0, np.maximum(_rms(np.where(wild, np.nan, residual)), 0.01), 1).astype(z.dtype)
-        residual /= noise
+        def widening(series: np.ndarray) -> np.ndarray:
+            return (1 + self.caution * memory(np.where(wild, np.nan, series))).astype(z.dtype)
 
-        each = (self._statistics(z[f], residual[f], self._surprise(residual[f], age[f]), age[f]) for f in folds)
+        def regression(variables: Callable[[np.ndarray, slice], np.ndarray]) -> tuple[Regression, np.ndarray]:
+            precision, found = gaussian.cross_fitted(variables, tame, z, folds, self.ridge)
+            noise = np.where(_rms(tame) > 0, np.maximum(_rms(np.where(wild, np.nan, found)), 0.01), 1).astype(z.dtype)
+            return Regression(precision, noise), found / noise
+
+        wander = widening(z)
+        dynamic, residual = regression(lambda x, rows: self._history(x[rows], age[rows], wander))
+        static, imbalance = regression(lambda x, rows: x[rows])
+        totals = np.array([np.nansum(tame[rows], axis=0) for rows in folds])
+        for total, rows in zip(totals, folds, strict=True):
+            z[rows] -= (totals.sum(0) - total) / (len(z) - len(z[rows]))
+
+        each = (self._statistics(z[f], imbalance[f], residual[f], age[f])[0] for f in folds)
         usual = np.sqrt(np.mean([_rms(statistics) ** 2 for statistics in each], axis=0))
         usual *= 1 + 2 * np.sqrt(np.array(self.windows)[:, None] / len(z))  # A short record holds few windows.
         units = np.hypot(usual, np.array(self.least)[:, None, None])
-        units[1:] *= wander
-        precision = gaussian.fitted(parts, self.ridge)[1].astype(z.dtype)
-        mode = Mode(centre, scale, wander, precision, noise, units.astype(z.dtype))
-        charts = [[*map(_pooled, self._by_tag(mode, z[rows], residual[rows], age[rows]))] for rows in folds]
+        units[2:] *= wander
+        static_wander = np.where(static.noise < self.explained, widening(imbalance), np.inf)
+        mode = Mode(centre, scale, wander, static, static_wander, dynamic, units.astype(z.dtype))
+        charts = [[*map(_pooled, self._by_tag(mode, z[f], imbalance[f], residual[f], age[f]))] for f in folds]
         return mode, np.concatenate(charts, axis=1).T, breaks
 
     def _detrended(self, z: np.ndarray, age: np.ndarray, share: np.ndarray, most: np.ndarray) -> np.ndarray:
@@ -193,10 +212,8 @@ class Residuals(Rows):
 
     def _history(self, z: np.ndarray, age: np.ndarray, wander: np.ndarray, lags: bool = True) -> np.ndarray:
         """Each row beside those before it, which are missing at the start of a stretch. Drift is taken out."""
-        z, age = (
-            self._detrended(z, age, 1 - 1 / wander, self.trend * wander),
-            np.minimum(age, np.arange(len(z)))[:, None] * lags,
-        )
+        z = self._detrended(z, age, 1 - 1 / wander, self.trend * wander)
+        age = np.minimum(age, np.arange(len(z)))[:, None] * lags
         return np.hstack([np.where(age >= lag, lagged(z, lag), np.nan) for lag in range(self.lags + 1)])
 
     def _surprise(self, residual: np.ndarray, age: np.ndarray) -> np.ndarray:
@@ -205,19 +222,29 @@ class Residuals(Rows):
         recent = np.where(age[:, None] > 0, lagged(total / (count + 4)), 0)  # The mean of few rows is shrunk.
         return np.minimum(np.abs(residual), np.abs(residual - recent))
 
-    def _statistics(self, level: np.ndarray, residual: np.ndarray, surprise: np.ndarray, age: np.ndarray) -> np.ndarray:
-        """(level, residual, unrest) x windows x rows x tags. A window that is partly empty is scaled to a full one."""
-        found = np.empty((3, 2, *level.shape), level.dtype)
-        for kind, series in enumerate((level, residual, surprise - MEAN_SIZE)):
+    def _statistics(
+        self, level: np.ndarray, imbalance: np.ndarray, residual: np.ndarray, age: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(level, imbalance, residual, unrest) x windows x rows x tags; and the `_surprise`.
+
+        A window that is partly empty is scaled to the noise of a full one.
+        """
+        found, surprise = np.empty((4, 2, *level.shape), level.dtype), self._surprise(residual, age)
+        for kind, series in enumerate((level, imbalance, residual, surprise - MEAN_SIZE)):
             for span, (total, count) in enumerate(window(np.clip(series, -self.cap, self.cap), age, *self.windows)):
                 found[kind, span] = total / np.sqrt(count * self.windows[span])
-        return found
+        return found, surprise
 
-    def _by_tag(self, mode: Mode, z: np.ndarray, residual: np.ndarray, age: np.ndarray) -> np.ndarray:
+    def _by_tag(
+        self, mode: Mode, z: np.ndarray, imbalance: np.ndarray, residual: np.ndarray, age: np.ndarray
+    ) -> np.ndarray:
         """(fast, slow) x rows x tags: each tag's part in the two charts."""
-        level, surprise = z / mode.wander, self._surprise(residual, age)
-        sizes = self._statistics(level, residual, surprise, age) / mode.units[:, :, None]
-        np.maximum(sizes[2], 0, out=sizes[2])  # To be calmer than usual is no fault.
+        level = z / mode.wander
+        # A straight line fits less well where the whole plant is further out than it usually was.
+        beyond = np.maximum(np.minimum(np.abs(np.nan_to_num(z)), self.cap).mean(1, keepdims=True), 1) ** 2
+        sizes, surprise = self._statistics(level, imbalance / mode.static_wander / beyond, residual, age)
+        sizes /= mode.units[:, :, None]
+        np.maximum(sizes[-1], 0, out=sizes[-1])  # To be calmer than usual is no fault.
         short, long = np.abs(sizes, out=sizes).swapaxes(0, 1)
         slow = np.maximum(short, np.minimum(long, self.gate * short)).max(0)
         return np.stack([np.nan_to_num(np.fmax(np.abs(level) / 2, surprise)), slow])
@@ -253,9 +280,8 @@ class Residuals(Rows):
         """Rows, and their `_by_tag`. In a slower table the rows before are too old to use."""
         slower = bool(rate and self.rate and rate < self.rate / 1.5)
         for rows, mode, z, age in self._series(table, rate, span):
-            history = self._history(z, age, mode.wander, not slower)
-            residual = gaussian.residuals(history, mode.precision, len(mode.scale)) / mode.noise
-            yield rows, self._by_tag(mode, z, residual, age)[:, -len(rows) :]
+            residual = mode.dynamic.residuals(self._history(z, age, mode.wander, not slower))
+            yield rows, self._by_tag(mode, z, mode.static.residuals(z), residual, age)[:, -len(rows) :]
 
     def charts(self, table: Table, rate: float | None) -> np.ndarray:
         """The examples of a cleaned table. They are 0 where the plant is stopped."""
@@ -281,7 +307,7 @@ class Residuals(Rows):
 
     def simulated(self, rows: int) -> np.ndarray:
         """`deviations` such as normal operation has, drawn from the regression of the commonest mode."""
-        precision, tags = self.modes[0].precision.astype(np.float64), len(self.columns)
+        precision, tags = self.modes[0].dynamic.precision.astype(np.float64), len(self.columns)
         covariance = np.linalg.inv(precision[:tags, :tags])
         weights, settling = -covariance @ precision[:tags, tags:], 200
         z = np.random.default_rng(0).standard_normal((settling + rows, tags)) @ np.linalg.cholesky(covariance).T

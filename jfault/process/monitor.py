@@ -127,7 +127,7 @@ class MonitorJudge(Judge):
             recent = table.values[max(span[0] - front_end.recent, 0) : span[0]]
             drifts = (mode.wander > front_end.drifting) & np.isfinite(recent).any(0)
             recent = np.nansum(recent, axis=0) / np.maximum(np.isfinite(recent).sum(0), 1)
-            normal, scale = np.where(drifts, recent, mode.centre), mode.scale * np.where(drifts, mode.noise, 1)
+            normal, scale = np.where(drifts, recent, mode.centre), mode.scale * np.where(drifts, mode.dynamic.noise, 1)
             # The chart's windows are capped, and a fault in one tag leaves residuals in its neighbours. The size of a
             # tag's own move tells the cause from those.
             size = np.sqrt(np.mean(np.nan_to_num((values - normal) / (scale * mode.wander)) ** 2, axis=0))
