@@ -54,12 +54,14 @@ def _normal(recording: Recording) -> np.ndarray:
 
 def _modes(recordings: Sequence[Recording], cleaned: Sequence[Table]) -> list[np.ndarray]:
     kept = [_normal(recording) & table.usable for recording, table in zip(recordings, cleaned, strict=True)]
-    values = np.concatenate([table.values[rows] for table, rows in zip(cleaned, kept, strict=True)])
-    numbers = np.repeat(np.arange(len(kept)), [rows.sum() for rows in kept])
-    found = modes.find(values, numbers)
+    parts = [table.values[: _normal(recording).sum()] for recording, table in zip(recordings, cleaned, strict=True)]
+    values = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    rows = np.flatnonzero(np.concatenate([own[: len(part)] for own, part in zip(kept, parts, strict=True)]))
+    numbers = np.repeat(np.arange(len(kept)), [own.sum() for own in kept])
+    found = modes.find(values, rows, numbers)
     for mode in np.unique(found):
-        rows = np.flatnonzero(found == mode)
-        found[rows[modes.outlying(values if len(rows) == len(values) else values[rows])]] = LEFT_OUT
+        own = np.flatnonzero(found == mode)
+        found[own[modes.outlying(values, rows[own])]] = LEFT_OUT
     each = [np.full(len(rows), LEFT_OUT, np.int8) for rows in kept]
     for number, rows in enumerate(kept):
         each[number][rows] = found[numbers == number]

@@ -48,21 +48,21 @@ def _groups(sample: np.ndarray, noise: np.ndarray) -> list[np.ndarray]:
     return [np.concatenate([c for c, g in zip(clusters, group, strict=True) if g == n]) for n in range(count)]
 
 
-def find(values: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """The mode of each row of normal operation, from 0 for the commonest. ``table`` numbers each row's table."""
-    if len(values) < 5 * STAY:
-        return np.zeros(len(values), np.int8)
-    rows = np.linspace(1, len(values) - 1, min(len(values) - 1, 1500)).astype(int)
-    known = np.isfinite(values[rows])
-    middle = np.array([np.median(c[k]) if k.any() else 0 for c, k in zip(values[rows].T, known.T, strict=True)])
-    sample = np.where(known, values[rows], middle)
-    steps = np.nan_to_num(np.abs(values[rows] - values[rows - 1]))
+def find(values: np.ndarray, rows: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """The mode of each of those rows, from 0 for the commonest. ``table`` numbers the table that each comes from."""
+    if len(rows) < 5 * STAY:
+        return np.zeros(len(rows), np.int8)
+    picks = np.linspace(1, len(rows) - 1, min(len(rows) - 1, 1500)).astype(int)
+    sample, before = values[rows[picks]], values[rows[picks - 1]]
+    known, steps = np.isfinite(sample), np.nan_to_num(np.abs(sample - before))
+    middle = np.array([np.median(c[k]) if k.any() else 0 for c, k in zip(sample.T, known.T, strict=True)])
+    sample = np.where(known, sample, middle)
     noise = np.minimum(steps, np.quantile(steps, 0.98, axis=0)).mean(0) + 1e-6 * np.abs(sample).mean(0) + 1e-30
     groups = _groups(sample, noise)
     centres = np.array([np.median(group, axis=0) for group in groups])
     scale = np.maximum(np.median([_spread(group) for group in groups], axis=0), noise)
 
-    found = nearest(values, centres, scale)
+    found = nearest(values, centres, scale)[rows]
     starts, stops = runs(found)
     shares, is_mode = np.bincount(found, minlength=len(groups)) / len(found), np.zeros(len(groups), bool)
     for number in range(len(groups)):
@@ -72,14 +72,14 @@ def find(values: np.ndarray, table: np.ndarray) -> np.ndarray:
         large = shares[number] >= SHARE and len(groups) <= FEW
         is_mode[number] = (large or len(stays) >= VISITS or fills) and stays.sum() >= max(own.sum() / 2, 50)
     if is_mode.sum() > 2 * FEW or shares[~is_mode].sum() > 2 * SHARE:
-        return np.zeros(len(values), np.int8)
-    return nearest(values, centres[is_mode][np.argsort(-shares[is_mode], kind="stable")], scale)
+        return np.zeros(len(rows), np.int8)
+    return nearest(values, centres[is_mode][np.argsort(-shares[is_mode], kind="stable")], scale)[rows]
 
 
-def outlying(values: np.ndarray) -> np.ndarray:
-    """Which rows of one mode lie in an upset. What a tag does again and again, such as a daily flush, is none."""
-    found = np.zeros(len(values), bool)
-    for column in values.T if len(values) >= 5 * STAY else ():
+def outlying(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Which of one mode's rows lie in an upset. What a tag does again and again, such as a daily flush, is none."""
+    found = np.zeros(len(rows), bool)
+    for column in (whole[rows] for whole in values.T if len(rows) >= 5 * STAY):
         sample = column[:: len(column) // 5000 + 1]
         levels = np.unique(sample := sample[np.isfinite(sample)])
         if len(levels) < 2:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from jfault.judges import Judge
 from jfault.methods.base import Prediction
 from jfault.process import events
 from jfault.process.events import Span
+from jfault.process.limits import ControlLimits
 from jfault.registry import register
 
 if TYPE_CHECKING:
@@ -35,6 +36,13 @@ def _refitted(front_end: Rows, baseline: Sequence[Recording]) -> Rows:
     if not tables.knows_normal(as_normal(baseline)):
         raise InputError(f"a baseline needs at least {tables.FEWEST_NORMAL_ROWS} rows of normal operation")
     return front_end.fit(healthy.tidied(as_normal(baseline), front_end.cleaning.when)[0], ())
+
+
+def _elsewhere(model: Model) -> Model:
+    boundary = getattr(model.state, "boundary", None)
+    if not isinstance(boundary, ControlLimits):
+        return model
+    return replace(model, state=model.state.replace(boundary=boundary.elsewhere()))
 
 
 def strongest_stretch(scores: np.ndarray) -> tuple[int, int, float]:
@@ -114,7 +122,8 @@ class RowJudge(Judge):
     def __call__(self, model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
         """``baseline`` is normal operation of the plant at hand, which replaces the one that the model learnt."""
         front_end = cast(Rows, model.front_end)
-        front_end = _refitted(front_end, baseline) if baseline else front_end
+        if baseline:
+            front_end, model = _refitted(front_end, baseline), _elsewhere(model)
         table, x = front_end.cleaned(recording), front_end(recording)
         probabilities, novelty = prediction = model.predict(x)
         names = np.array([*model.classes, UNKNOWN], dtype=object)

@@ -40,6 +40,7 @@ class ControlLimits(Boundary):
         leanings: what is added to the logit of ``normal`` when the worst variable is at each of ``distances`` limits.
         reach: the distance from a class's shape at which a row is unknown.
         wide_reach: the same, where a class's examples are fewer than ``enough`` and may show only its beginning.
+            So few give a shape only together with the source's.
         typical: they show more if their kinds of symptom lie within this of the source's, for the median class.
         normal_reach: a row that is taken for normal is unknown when a variable is this many limits out.
         how_weight: how much a difference in the kind of symptom counts, beside one in its place.
@@ -59,8 +60,8 @@ class ControlLimits(Boundary):
     unexplained: float = static(0.15)
     distances: tuple[float, ...] = static((0.0, 1.1, 2.0, 6.0))
     leanings: tuple[float, ...] = static((38.0, 0.0, 0.0, -40.0))
-    reach: float = static(0.78)
-    wide_reach: float = static(0.98)
+    reach: float = static(0.84)
+    wide_reach: float = static(1.02)
     typical: float = static(0.35)
     normal_reach: float = static(1.2)
     how_weight: float = static(3.0)
@@ -114,17 +115,22 @@ class ControlLimits(Boundary):
         means = groups.means(how.reshape(-1, how.shape[2]), group[rows].ravel(), 2 * classes).reshape(2, classes, -1)
         both = (sizes.reshape(2, classes) >= self.fewest).all(0) & (self.normal == 0)
         typical = jnp.nanmedian(jnp.where(both, jnp.linalg.norm(means[0] - means[1], axis=1), jnp.nan)) < self.typical
-        counts = groups.sizes((problem.target if len(problem.target.x) else problem.source).y, classes)
-        reaches = jnp.where(typical | (counts >= self.enough), self.reach, self.wide_reach)
-        reaches = jnp.where((counts >= self.fewest) & (self.normal == 0), reaches, 0).astype(x.dtype)
+        counts = groups.sizes(problem.target.y, classes) * (self.normal == 0).astype(jnp.float32)
+        reaches = jnp.where((both & typical) | (counts >= self.enough), self.reach, jnp.where(both, self.wide_reach, 0))
+        reaches = jnp.where(counts >= self.fewest, reaches, 0).astype(x.dtype)
         if self.shapes is not None:
-            kept = reaches[: len(self.reaches)] == 0
+            # With no labelled fault, the target may be another plant, on which the old shapes do not hold.
+            kept = (reaches[: len(self.reaches)] == 0) & counts.any()
 
             def merged(new: Array, old: Array) -> Array:
                 return new.at[: len(old)].set(jnp.where(kept, old.T, new[: len(old)].T).T)
 
             shapes, reaches = jax.tree.map(merged, (shapes, reaches), (self.shapes, self.reaches))
         return self.replace(shapes=shapes, reaches=reaches)
+
+    def elsewhere(self) -> Self:
+        """For another plant, on which the faults may have other shapes."""
+        return self.replace(shapes=None, reaches=None)
 
     def apply(self, x: Array, features: Array, logits: Array) -> tuple[Array, Array]:
         sizes = (_deviations(x) / self.limits).max(2)
