@@ -2,7 +2,10 @@
 
 import csv
 import json
+from pathlib import Path
 
+import monitor
+import monitor_figure
 import numpy as np
 import pandas as pd
 import pytest
@@ -376,6 +379,39 @@ def test_the_commands(history, tmp_path, monkeypatch):
     (found,) = json.loads(run("diagnose", "today.csv", "--model", "model", "--events", "events.csv", "--json"))
     assert found["status"] == "alert" and len(found["findings"]) == len(found["events"]) == 2
     assert CliRunner().invoke(app, ["diagnose", "today.csv", "--model", "model", "--events", "history.csv"]).exit_code
+
+
+def test_a_lasting_fault_shows_in_tags_that_follow_set_points():
+    """The set points are too many for modes, and change so seldom that every tag seems to drift."""
+    gains = np.random.default_rng(0).normal(size=(2, 10))
+
+    def run(rows, seed):
+        rng = np.random.default_rng(seed)
+        loads = np.repeat(rng.uniform(-1, 1, (rows // 300, 2)), 300, axis=0)
+        return 10 + loads @ gains + 0.02 * rng.normal(size=(rows, 10))
+
+    model, later = train([Recording(run(6000, 1))]), run(3000, 2)
+    assert len(model.front_end.modes) == 1 and alarms(model.diagnose(Recording(later))).mean() < 0.03
+    later[:, 3] += 0.5 * np.clip(np.arange(-1000, 2000) / 500, 0, 1)
+    found = model.diagnose(Recording(later))
+    assert alarms(found)[1500:].mean() > 0.95 and found.findings[0]["channel"] == "3"
+
+
+def test_the_experiment_runs_and_the_guide_shows_its_kept_results(tmp_path):
+    monitor.main(["--out", str(tmp_path), "--task", "modes/0.05", "--method", "monitor"])
+    root = Path(__file__).parents[1]
+    new, kept = (
+        json.loads((p / "results.json").read_text())["rows"] for p in (tmp_path, root / "experiments/results/monitor")
+    )
+    (old,) = (row for row in kept if (row["task"], row["method"]) == ("modes/0.05", "monitor"))
+    assert new[0]["false_alarms"] == pytest.approx(old["false_alarms"], abs=0.002)
+    assert monitor_figure.table(kept) in (root / "docs" / "plants.md").read_text(encoding="utf-8")
+
+
+def test_the_floors_hold_on_the_public_data(real_data):
+    loop, classic = monitor.on_skab("monitor"), monitor.on_tep("monitor", shutdown=True)
+    assert loop["f1"] >= 0.78 and loop["false_alarms"] <= 0.14
+    assert classic["detected"] >= 0.8 and classic["false_alarms"] <= 0.02
 
 
 @given(st.integers(0, 99))

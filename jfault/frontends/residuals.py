@@ -128,6 +128,8 @@ class Residuals(Rows):
         cap: the standard deviations that one reading can add to a window, so that a spike makes no event.
         least: the smallest units of the level, imbalance, residual and unrest, so that a trifle is no fault.
         gate: the long window counts for at most this many times the short one, so an alarm ends with its fault.
+        calm_rows: a residual's recent mean counts this many rows of zeros too, so that of a few rows is shrunk.
+        level_weight: how much a level counts in the fast chart, beside a residual.
     """
 
     name: ClassVar[str] = "residuals"
@@ -145,6 +147,8 @@ class Residuals(Rows):
     cap: float = 6.0
     least: tuple[float, ...] = (0.3, 0.3, 0.2, 0.15)
     gate: float = 2.0
+    calm_rows: int = 4
+    level_weight: float = 0.5
 
     def fit(self, own: Sequence[Recording], other: Sequence[Recording]) -> Self:
         return self.fit_held_out(own)[0]
@@ -219,7 +223,7 @@ class Residuals(Rows):
     def _surprise(self, residual: np.ndarray, age: np.ndarray) -> np.ndarray:
         """The size of a residual with or without its own recent mean, which wanders from one record to the next."""
         ((total, count),) = window(np.clip(residual, -self.cap, self.cap), age, self.recent)
-        recent = np.where(age[:, None] > 0, lagged(total / (count + 4)), 0)  # The mean of few rows is shrunk.
+        recent = np.where(age[:, None] > 0, lagged(total / (count + self.calm_rows)), 0)
         return np.minimum(np.abs(residual), np.abs(residual - recent))
 
     def _statistics(
@@ -247,7 +251,7 @@ class Residuals(Rows):
         np.maximum(sizes[-1], 0, out=sizes[-1])  # To be calmer than usual is no fault.
         short, long = np.abs(sizes, out=sizes).swapaxes(0, 1)
         slow = np.maximum(short, np.minimum(long, self.gate * short)).max(0)
-        return np.stack([np.nan_to_num(np.fmax(np.abs(level) / 2, surprise)), slow])
+        return np.stack([np.nan_to_num(np.fmax(self.level_weight * np.abs(level), surprise)), slow])
 
     def modes_of(self, table: Table) -> np.ndarray:
         """The nearest mode of each row."""

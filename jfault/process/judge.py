@@ -77,12 +77,14 @@ class RowJudge(Judge):
         plain: an alarm has its full weight when a variable is this many standard deviations out. Faint ones come in
             streaks on healthy plants too, and count for as little as a quarter.
         shortest: a fault is over after this many normal rows, or after as many with another verdict.
+        alike: the cosine between two stretches' counts of verdicts, below which they are of two faults.
     """
 
     alarm: float = 0.7
     persistence: float = 3.0
     plain: float = 6.0
     shortest: int = 40
+    alike: float = 0.3
 
     def _scores(self, abnormal: np.ndarray, z: np.ndarray) -> np.ndarray:
         scores = np.clip((abnormal - self.alarm) / (1 - self.alarm), -1, 1)
@@ -115,7 +117,7 @@ class RowJudge(Judge):
         split = []
         for start, stop in found or [main]:
             votes = (verdicts[start:stop, None] == np.unique(verdicts[start:stop])) & ~normal[start:stop, None]
-            split += [(start + a, start + b) for a, b in events.parts(votes * np.float32(1), self.shortest, 0.3)]
+            split += [(start + a, start + b) for a, b in events.parts(votes * np.float32(1), self.shortest, self.alike)]
         split = [span for span in split if not normal[slice(*span)].all()]
         return sorted(split, key=lambda span: -scores[slice(*span)].sum())
 

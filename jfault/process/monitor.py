@@ -52,12 +52,16 @@ class MonitorJudge(Judge):
         shortest: an event is two when other tags take over, and both parts have this many rows.
         alike: the cosine between the tags' parts in the two, below which they are other tags.
         overshoot: the standard deviations by which a change of mode may pass beyond both modes and be no event.
+        notable: a tag has a part in an event from this many standard deviations on.
+        faulty: the share of an event's rows that the naming model must not take for normal.
     """
 
     monitor: Model | None = None
     shortest: int = 24
     alike: float = 0.3
     overshoot: float = 5.0
+    notable: float = 2.0
+    faulty: float = 0.25
 
     def __call__(self, model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
         """``baseline`` is normal operation of the plant at hand, on which the monitor is trained anew."""
@@ -85,7 +89,7 @@ class MonitorJudge(Judge):
             before = min(span.start, CONTEXT)
             part = recording.cut(span.start - before, span.stop)
             x = model.front_end(in_main_mode(trained, part, z[span.start - before : span.stop]))[before:]
-            name, mean, best = _named(model, model.predict(x))
+            name, mean, best = _named(model, model.predict(x), self.faulty)
             event["verdict"] = event["kind"] = name
             rows[span][alarms[span]] = name
             evidence = evidence if probabilities else model.state.explain(x, best)
@@ -120,7 +124,7 @@ class MonitorJudge(Judge):
         self, recording: Recording, front_end: Residuals, table: Table, modes: np.ndarray, span: Span
     ) -> list[Event]:
         sizes, found = front_end.contributions(table, recording.rate, slice(*span)), []
-        for first, last in events.parts(np.maximum(sizes - 2, 0), self.shortest, self.alike):
+        for first, last in events.parts(np.maximum(sizes - self.notable, 0), self.shortest, self.alike):
             start, stop = span[0] + first, span[0] + last
             mode, values = front_end.modes[np.bincount(modes[start:stop]).argmax()], table.values[start:stop]
             # A drifting tag has moved from where it was just before, and not from its long-run mean.
@@ -145,10 +149,10 @@ def _joined(spans: Sequence[Span]) -> list[Span]:
     return found
 
 
-def _named(model: Model, prediction: Prediction) -> tuple[str, np.ndarray, int]:
+def _named(model: Model, prediction: Prediction, least: float) -> tuple[str, np.ndarray, int]:
     """An event that the model takes for normal has no name: it is like none of the faults."""
     faulty = np.array([*model.classes, UNKNOWN], object)[prediction.verdicts] != NORMAL
-    if faulty.mean() < 0.25:
+    if faulty.mean() < least:
         mean = prediction.probabilities.mean(0, dtype=np.float64)
         return UNKNOWN, mean, int(mean.argmax())
     return verdict_on(model.classes, prediction, np.flatnonzero(faulty))[:3]
