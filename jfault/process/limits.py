@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Self
 
 import jax
@@ -39,8 +40,8 @@ class ControlLimits(Boundary):
         unexplained: the share of a row's squared excess over the limits that its class may leave unexplained.
         leanings: what is added to the logit of ``normal`` when the worst variable is at each of ``distances`` limits.
         reach: the distance from a class's shape at which a row is unknown.
-        wide_reach: the same, where a class's examples are fewer than ``enough`` and may show only its beginning.
-            So few give a shape only together with the source's.
+        allowance: fewer examples than ``enough`` may show only a fault's beginning. They give a shape only together
+            with the source's, which then reaches this many times as far as they lie from the source's alone.
         typical: they show more if their kinds of symptom lie within this of the source's, for the median class.
         normal_reach: a row that is taken for normal is unknown when a variable is this many limits out.
         how_weight: how much a difference in the kind of symptom counts, beside one in its place.
@@ -61,7 +62,7 @@ class ControlLimits(Boundary):
     distances: tuple[float, ...] = static((0.0, 1.1, 2.0, 6.0))
     leanings: tuple[float, ...] = static((38.0, 0.0, 0.0, -40.0))
     reach: float = static(0.84)
-    wide_reach: float = static(1.02)
+    allowance: float = static(1.15)
     typical: float = static(0.35)
     normal_reach: float = static(1.2)
     how_weight: float = static(3.0)
@@ -102,6 +103,11 @@ class ControlLimits(Boundary):
         sizes = _deviations(x)
         return where_and_how(jnp.sign(x).reshape(sizes.shape) * sizes / self.limits)
 
+    def _squares(self, shapes: Sequence[Shapes], points: Sequence[Array], classes: Array) -> Array:
+        """The squared distance from the shapes of those classes."""
+        where, how = (shape.squares(part, classes) for shape, part in zip(shapes, points, strict=True))
+        return where + self.how_weight**2 * how
+
     def _with_shapes(self, problem: Problem, labels: Array) -> Self:
         """The two domains weigh the same in a class's shape. A class with too few examples keeps the one it had."""
         classes, x = len(problem.classes), problem.joined.x
@@ -111,12 +117,21 @@ class ControlLimits(Boundary):
         where, how = jax.vmap(self._where_and_how)(x[rows])
         shapes = Shapes.of(where), Shapes.of(how)
 
-        # The first rows of a fault show other kinds of symptom than the source's whole runs of it do.
-        means = groups.means(how.reshape(-1, how.shape[2]), group[rows].ravel(), 2 * classes).reshape(2, classes, -1)
+        # The first rows of a fault show other kinds of symptom than the source's whole runs of it do. The rest of the
+        # fault may then lie as far from its shape as those rows lie from the source's alone.
+        of_source = jax.vmap(self._where_and_how)(x[drawn(labels, (~problem.in_target).astype(x.dtype), classes)])
+        points, members = (where.reshape(rows.size, -1), how.reshape(rows.size, -1)), group[rows].ravel()
+        squares = self._squares(tuple(map(Shapes.of, of_source)), points, members % classes)
+        means = groups.means(points[1], members, 2 * classes).reshape(2, classes, -1)
         both = (sizes.reshape(2, classes) >= self.fewest).all(0) & (self.normal == 0)
-        typical = jnp.nanmedian(jnp.where(both, jnp.linalg.norm(means[0] - means[1], axis=1), jnp.nan)) < self.typical
+        gaps = (
+            jnp.linalg.norm(means[0] - means[1], axis=1),
+            groups.means(squares, members, 2 * classes)[classes:] ** 0.5,
+        )
+        in_kind, in_shape = jnp.nanmedian(jnp.where(both, jnp.stack(gaps), jnp.nan), axis=1)
+        wide = jnp.where(both, jnp.fmax(self.reach, self.allowance * in_shape), 0)
         counts = groups.sizes(problem.target.y, classes) * (self.normal == 0).astype(jnp.float32)
-        reaches = jnp.where((both & typical) | (counts >= self.enough), self.reach, jnp.where(both, self.wide_reach, 0))
+        reaches = jnp.where((both & (in_kind < self.typical)) | (counts >= self.enough), self.reach, wide)
         reaches = jnp.where(counts >= self.fewest, reaches, 0).astype(x.dtype)
         if self.shapes is not None:
             # With no labelled fault, the target may be another plant, on which the old shapes do not hold.
@@ -143,9 +158,6 @@ class ControlLimits(Boundary):
         found, best = novelty((jnp.linalg.norm(left, axis=1), allowed)), logits.argmax(1)
         if self.shapes is None:
             return logits, found
-        where, how = (shape.squares(p, best) for shape, p in zip(self.shapes, self._where_and_how(x), strict=True))
-        reach = jnp.asarray(self.reaches)[best]
-        found = jnp.maximum(
-            found, jnp.where(reach > 0, novelty((jnp.sqrt(where + self.how_weight**2 * how), reach)), 0)
-        )
+        squares, reach = self._squares(self.shapes, self._where_and_how(x), best), jnp.asarray(self.reaches)[best]
+        found = jnp.maximum(found, jnp.where(reach > 0, novelty((jnp.sqrt(squares), reach)), 0))
         return logits, jnp.where(jnp.asarray(self.normal)[best] > 0, sizes.max(1) / self.normal_reach, found)
