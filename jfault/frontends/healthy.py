@@ -16,6 +16,8 @@ from jfault.frontends.cleaning import FROZEN, Cleaning, Table, cell_notes
 from jfault.frontends.series import forward_filled, runs
 
 LEFT_OUT = -1
+# Upsets in a smaller share of the normal rows sway no classifier's front end, and teach it what is no fault.
+RARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -35,16 +37,18 @@ class Healthy:
     notes: list[str]
 
     @classmethod
-    def of(cls, recordings: Sequence[Recording], columns: Sequence[str], cleaning: Cleaning) -> Healthy:
-        """Fit the cleaning, and sort the normal rows into modes and upsets."""
+    def of(
+        cls, recordings: Sequence[Recording], columns: Sequence[str], cleaning: Cleaning, rare: float = 0
+    ) -> Healthy:
+        """Fit the cleaning, and sort the normal rows into modes and upsets. Upsets below the share ``rare`` stay."""
         cleaning = cleaning.fit(recordings, columns)
         cleaned = [cleaning(recording, columns) for recording in recordings]
-        found = _modes(recordings, cleaned)
+        found = _modes(recordings, cleaned, rare)
         if rests := _rests(cleaned, found):
             for values in rests:
                 cleaning = cleaning.resting_at(values)
             cleaned = [cleaning(recording, columns) for recording in recordings]
-            found = _modes(recordings, cleaned)
+            found = _modes(recordings, cleaned, rare)
         return cls(cleaning, cleaned, found, _notes(recordings, columns, cleaned, found))
 
 
@@ -52,7 +56,7 @@ def _normal(recording: Recording) -> np.ndarray:
     return np.arange(len(recording)) < (len(recording) if recording.label == NORMAL else recording.onset or 0)
 
 
-def _modes(recordings: Sequence[Recording], cleaned: Sequence[Table]) -> list[np.ndarray]:
+def _modes(recordings: Sequence[Recording], cleaned: Sequence[Table], rare: float) -> list[np.ndarray]:
     kept = [_normal(recording) & table.usable for recording, table in zip(recordings, cleaned, strict=True)]
     parts = [table.values[: _normal(recording).sum()] for recording, table in zip(recordings, cleaned, strict=True)]
     values = parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -61,7 +65,8 @@ def _modes(recordings: Sequence[Recording], cleaned: Sequence[Table]) -> list[np
     found = modes.find(values, rows, numbers)
     for mode in np.unique(found):
         own = np.flatnonzero(found == mode)
-        found[own[modes.outlying(values, rows[own])]] = LEFT_OUT
+        if (upset := modes.outlying(values, rows[own])).mean() >= rare:
+            found[own[upset]] = LEFT_OUT
     each = [np.full(len(rows), LEFT_OUT, np.int8) for rows in kept]
     for number, rows in enumerate(kept):
         each[number][rows] = found[numbers == number]
@@ -139,7 +144,7 @@ def tidied(recordings: Sequence[Recording], when: str | None = None) -> tuple[li
     if not recordings:
         return [], []
     columns = tables.shared_columns(recordings, (), quiet=True)
-    healthy, pieces = Healthy.of(recordings, columns, Cleaning(when)), []
+    healthy, pieces = Healthy.of(recordings, columns, Cleaning(when), RARE), []
     for recording, table, found in zip(recordings, healthy.tables, healthy.modes, strict=True):
         normal = _normal(recording)
         kept = np.where(normal, found != LEFT_OUT, table.usable)
