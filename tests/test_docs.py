@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import manual
 import pytest
 
 from jfault.datasets import example_files
@@ -61,3 +62,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings], (
                 f"{path}#{anchor}"
             )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_tables_of_results_are_those_that_are_kept(page):
+    text = page.read_text(encoding="utf-8")
+    assert manual.filled(text) == text, "run python experiments/manual.py"

@@ -13,7 +13,10 @@ def test_the_script_races_the_contenders_and_compares_their_results(tmp_path):
     assert (tmp_path / "speed.png").exists()
 
 
-def test_pytorchs_ftnn_takes_the_same_steps():
+@pytest.mark.parametrize("task", ["ftnn-step", "wdcnn-step", "bncnn-step"])
+def test_pytorch_has_the_same_gradient_and_takes_the_same_steps(task):
     pytest.importorskip("torch", reason="needs the bench extra")
-    contenders = harness.cases("ftnn", large=False)["-step"].contenders
-    assert contenders["pytorch-eager"]()() == pytest.approx(contenders["jfault"]()(), rel=1e-2)
+    contenders = harness.cases("steps", large=False)[task].contenders
+    theirs = contenders["pytorch-eager"]()
+    assert theirs.gradient_difference < 1e-3
+    assert theirs() == pytest.approx(contenders["jfault"]()(), rel=1e-2)

@@ -28,7 +28,9 @@ ROOT, FIRST_RELEASE = Path(__file__).parents[2], "4ddd71d"
 LABELS = ("normal", "inner", "outer", "ball")
 
 
-def _diagnose(files: int, seconds: int, suffix: str, report: bool = False, commit: str = "") -> Callable[[], np.ndarray]:
+def _diagnose(
+    files: int, seconds: int, suffix: str, report: bool = False, commit: str = ""
+) -> Callable[[], np.ndarray]:
     """Write the files, which are links to one recording of each class, and return a run of the command on them."""
     import soundfile
 
@@ -50,7 +52,8 @@ def _diagnose(files: int, seconds: int, suffix: str, report: bool = False, commi
     code = tempfile.TemporaryDirectory()
     if commit:
         archive = subprocess.run(["git", "archive", commit, "jfault"], cwd=ROOT, capture_output=True, check=True).stdout
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(code.name, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as packed:
+            packed.extractall(code.name, filter="data")
 
     def run() -> np.ndarray:
         facts = ["--rate", str(RATE), "--rpm", str(RPM), "--bearing", BEARING]
