@@ -70,7 +70,7 @@ def train(
       fuzzy  a few reference recordings of each fault (--target)
       fdat   descriptions (--attributes) of faults seen (--source) and not yet seen
 
-    `monitor` needs only tables of a plant's normal operation. With it as --init, labelled events give it names.
+    `monitor` needs only tables of a plant's normal operation. Labelled events can give it names later.
 
     A recipe can also be named: class-mmd, adapted-landmarks, rehearsal, landmarks, nearest-reference, prototypes.
 
