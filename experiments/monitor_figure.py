@@ -1,7 +1,4 @@
-"""The picture and the table of the guide to plants."""
-
-from collections.abc import Mapping, Sequence
-from typing import Any
+"""The picture of the guide to plants."""
 
 import numpy as np
 from matplotlib.dates import DateFormatter
@@ -11,21 +8,6 @@ import jfault
 from jfault.datasets import simulated_plant as plant
 
 SHOWN = ("feed_temperature", "coolant_valve", "level")
-
-
-def table(rows: Sequence[Mapping[str, Any]]) -> str:
-    """The rows of ``monitor.py`` in Markdown: the alarms, and then the names."""
-    lines = []
-    for columns in (("f1", "detected", "false_alarms"), ("accuracy", "unknown", "missed")):
-        headings = ("F1" if name == "f1" else name.replace("_", " ").capitalize() for name in columns)
-        lines += ["", f"| Task | Method | {' | '.join(headings)} |", "| --- | --- |" + " ---: |" * len(columns)]
-        for row in (row for row in rows if columns[-1] in row):
-            cells = [
-                "" if name not in row else f"{row[name]:.2f}" if name == "f1" else f"{100 * np.mean(row[name]):.1f}"
-                for name in columns
-            ]
-            lines.append(f"| `{row['task']}` | `{row['method']}` | {' | '.join(cells)} |")
-    return "\n".join(lines[1:])
 
 
 def events() -> Figure:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jfault import examples, frontends, monitoring, recipes
 from jfault.augmentations import Stretch
-from jfault.data.recording import Recording
+from jfault.data.recording import NORMAL, Recording
 from jfault.errors import InputError, UsageError, listed, one_of, warn
 from jfault.fitting import Request, Training
 from jfault.frontends import FrontEnd, OneChannel
@@ -36,6 +36,7 @@ from jfault.methods.library.method import References
 from jfault.methods.library.state import Library
 from jfault.methods.matching.method import Matching
 from jfault.methods.matching.state import Matches
+from jfault.methods.monitor import Monitor
 from jfault.methods.prototypes import Prototypes
 from jfault.model import Model, load
 from jfault.nets.bncnn import BNCNN
@@ -71,8 +72,8 @@ def choose(request: Request) -> Training:
     """The training that a request asks for, checked and ready to run."""
     asked, init, front_end = request.method, request.init, request.front_end
     one_of("recipe", request.recipe, ("paper", "tuned"))
-    if monitor := monitoring.chosen(request):
-        return monitor
+    if why := reason_to_monitor(request):
+        return replace(monitoring.posed(request), reason=why)
     if isinstance(asked, str):
         one_of("method", asked, NAMED)
     if not request.source and not request.target and request.attributes is None:
@@ -91,6 +92,17 @@ def choose(request: Request) -> Training:
     training = replace(training, recipe=training.recipe(**request.settings))
     _ = training.prepared
     return training
+
+
+def reason_to_monitor(request: Request) -> str | None:
+    """Why a request calls for the monitor, if it does."""
+    asked, given = request.method, [*request.source, *request.target]
+    if asked == "monitor" or (isinstance(asked, Recipe) and isinstance(asked.method, Monitor)):
+        return "it was asked for by name"
+    plain = not (asked or request.init or request.front_end) and request.attributes is None
+    if plain and request.recipe == "tuned" and given and all(r.is_table and r.label in (NORMAL, None) for r in given):
+        return "the tables have no labelled fault"
+    return None
 
 
 def _with_labels_as_source(request: Request) -> Request:

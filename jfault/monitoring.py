@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from jfault import recipes
 from jfault.data.facts import SECONDS
 from jfault.data.recording import NORMAL, Recording
 from jfault.errors import UsageError, listed, warn
@@ -20,14 +21,6 @@ from jfault.process.judge import RowJudge
 from jfault.process.monitor import MonitorJudge, in_main_mode, refitted
 from jfault.recipes import Recipe
 
-monitor = Recipe(
-    "monitor",
-    Monitor(),
-    Residuals(),
-    MonitorJudge(),
-    summary="control charts of what each tag's neighbours and its past do not explain",
-)
-
 _DAY = 86400.0
 _PERIODS = SECONDS | {"shift": _DAY / 3, "d": _DAY, "day": _DAY, "week": 7 * _DAY, "month": 30 * _DAY}
 _PERIODS |= {"year": 365 * _DAY}
@@ -37,23 +30,6 @@ ENOUGH_NORMAL = 100
 SIMULATED_ROWS = 1000
 
 
-def reason(request: Request) -> str | None:
-    """Why a request calls for the monitor, if it does."""
-    asked, given = request.method, [*request.source, *request.target]
-    if asked == "monitor" or (isinstance(asked, Recipe) and isinstance(asked.method, Monitor)):
-        return "it was asked for by name"
-    plain = not (asked or request.init or request.front_end) and request.attributes is None
-    if plain and request.recipe == "tuned" and given and all(r.is_table and r.label in (NORMAL, None) for r in given):
-        return "the tables have no labelled fault"
-    return None
-
-
-def chosen(request: Request) -> Training | None:
-    """The monitor's training, if the request calls for one."""
-    why = reason(request)
-    return replace(posed(request), reason=why) if why else None
-
-
 def sentence(note: str) -> str:
     """A note as a line of its own."""
     return f"{note[0].upper()}{note[1:]}."
@@ -61,7 +37,7 @@ def sentence(note: str) -> str:
 
 def posed(request: Request) -> Training:
     """The monitor's training, with the front end fitted and the held-out charts as its examples."""
-    recipe = request.method if isinstance(request.method, Recipe) else monitor
+    recipe = request.method if isinstance(request.method, Recipe) else recipes.monitor
     front_end, settings = request.front_end or recipe.front_end, dict(request.settings)
     given = [*request.source, *request.target]
     _check(request, given, front_end)

@@ -16,6 +16,7 @@ from jfault.alignments import MMD, ClassMMD
 from jfault.augmentations import Stretch
 from jfault.frontends import FrontEnd
 from jfault.frontends.densenet import TrunkMaps
+from jfault.frontends.residuals import Residuals
 from jfault.frontends.rows import Rows
 from jfault.frontends.signature import LINES
 from jfault.judges import Judge
@@ -28,6 +29,7 @@ from jfault.methods.finetune import FineTune
 from jfault.methods.landmarks.method import Landmarks
 from jfault.methods.library.method import References
 from jfault.methods.matching.method import Matching
+from jfault.methods.monitor import Monitor
 from jfault.methods.prototypes import Prototypes
 from jfault.nets.bncnn import BNCNN
 from jfault.nets.densenet_weights import Weights
@@ -35,6 +37,7 @@ from jfault.nets.domain_cnn import DomainCNN
 from jfault.nets.wdcnn import WDCNN
 from jfault.process.fading import Fading
 from jfault.process.limits import ControlLimits
+from jfault.process.monitor import MonitorJudge
 from jfault.training.settings import is_plain, override
 
 
@@ -206,4 +209,12 @@ nearest_reference = Recipe(
 fdat = Recipe("fdat", AttributeTransfer(), Rows("none"), summary="FDAT (Feng and Zhao, 2021)", published=True)
 prototypes = Recipe(
     "prototypes", Prototypes(), "symptoms", summary="prototypes of the seen faults, and a signature for each attribute"
+)
+
+monitor = Recipe(
+    "monitor",
+    Monitor(),
+    Residuals(),
+    MonitorJudge(),
+    summary="control charts of what each tag's neighbours and its past do not explain",
 )

@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 
 import monitor
-import monitor_figure
 import numpy as np
 import pandas as pd
 import pytest
@@ -397,15 +396,14 @@ def test_a_lasting_fault_shows_in_tags_that_follow_set_points():
     assert alarms(found)[1500:].mean() > 0.95 and found.findings[0]["channel"] == "3"
 
 
-def test_the_experiment_runs_and_the_guide_shows_its_kept_results(tmp_path):
+def test_the_experiment_runs_and_gives_its_kept_results(tmp_path):
     monitor.main(["--out", str(tmp_path), "--task", "modes/0.05", "--method", "monitor"])
     root = Path(__file__).parents[1]
     new, kept = (
-        json.loads((p / "results.json").read_text())["rows"] for p in (tmp_path, root / "experiments/results/monitor")
+        json.loads((p / "results.json").read_text())["rows"] for p in (tmp_path, root / "experiments/kept/monitor")
     )
     (old,) = (row for row in kept if (row["task"], row["method"]) == ("modes/0.05", "monitor"))
     assert new[0]["false_alarms"] == pytest.approx(old["false_alarms"], abs=0.002)
-    assert monitor_figure.table(kept) in (root / "docs" / "plants.md").read_text(encoding="utf-8")
 
 
 def test_the_floors_hold_on_the_public_data(real_data):

@@ -26,6 +26,7 @@ _COLUMNS = {
         "geometry": "geometry",
         "channel": "channel",
         "onset": "onset",
+        "end": "end",
         "unit": "unit units",
         "sensitivity": "sensitivity",
         "bearings": "bearings",

@@ -91,12 +91,15 @@ class Monitor(Method):
         false_events: or, if it is above 0, how many events there may be for each normal row.
         slow_share: the slow chart's part of the false alarms.
         least: its limit is never lower than this many standard deviations, unless ``false_events`` asks for it.
+        caution: another run differs from a short record more than its own stretches do. So where the record should
+            hold k false alarms, the limits are set for k / (k + this) of the share that was asked for.
     """
 
     false_alarms: float = static(0.01)
     false_events: float = static(0.0)
     slow_share: float = static(0.1)
     least: float = static(4.0)
+    caution: float = static(2.0)
 
     def prepare(self, problem: Problem) -> tuple[Self, Problem]:
         if not 0 < self.false_alarms <= 0.5:
@@ -111,8 +114,9 @@ class Monitor(Method):
     def limits(self, x: np.ndarray, stretch: np.ndarray) -> Limits:
         """From the charts of normal rows, and the number of each row's stretch."""
         fast, slow = x.T
-        slow_limit = max(upper_limit(slow, self.slow_share * self.false_alarms), self.least)
-        left = max(self.false_alarms - (slow > slow_limit).mean(), self.false_alarms / 2)
+        share = self.false_alarms / (1 + self.caution / (self.false_alarms * len(x)))
+        slow_limit = max(upper_limit(slow, self.slow_share * share), self.least)
+        left = max(share - (slow > slow_limit).mean(), share / 2)
         state = Limits(np.array([max(upper_limit(fast[slow <= slow_limit], left), 1.0), slow_limit]), self)
         if not self.false_events:
             return state

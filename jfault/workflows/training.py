@@ -70,7 +70,7 @@ def prepare(
 
 def _chosen(request: Request, when: str | None) -> Training:
     """Process tables are cleaned before a recipe sees them. A monitor, with names or without, does that itself."""
-    if monitoring.reason(request):
+    if auto.reason_to_monitor(request):
         return auto.choose(replace(request, settings={**request.settings, "when": when} if when else request.settings))
     if "false_alarms" in request.settings and not isinstance(request.method, Recipe):
         raise UsageError(
