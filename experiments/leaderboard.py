@@ -2,7 +2,7 @@
 
 --task takes what jfault.benchmark does, and --full runs every task. The papers' networks take 200 steps, not their
 1,500, unless --full is given. Rows that --out already holds are kept, unless they are run again, and an interrupted run
-resumes. --tables FILE prints the tables of a results.json, as the manual shows them, and runs nothing.
+resumes.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ import argparse
 import json
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import common
@@ -99,10 +98,6 @@ def harms(rows: Sequence[dict[str, Any]]) -> str:
 
 def experiment(args: argparse.Namespace, results: Results) -> None:
     """Run the chosen methods on the chosen tasks."""
-    if args.tables:
-        rows = json.loads(args.tables.read_text(encoding="utf-8"))["rows"]
-        print(leaderboard(rows), harms(rows), sep="\n\n")
-        raise SystemExit
     patterns = args.task or (["*"] if args.full else TASKS)
     names = list(dict.fromkeys(name for pattern in patterns for name in benchmarks.names(pattern)))
     methods = common.methods(args, (*NAMED, *PAPERS, *PLAIN))
@@ -127,7 +122,6 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     """Run from the command line."""
     parser = common.parser("leaderboard", __doc__, seeds=3)
-    parser.add_argument("--tables", type=Path, metavar="FILE", help="print the tables of a results.json")
     common.run(parser, experiment, argv)
 
 

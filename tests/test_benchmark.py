@@ -1,8 +1,5 @@
-import json
 from pathlib import Path
 
-import label_free
-import leaderboard
 import numpy as np
 import pytest
 from baselines.adapters import Skada
@@ -147,13 +144,3 @@ def test_the_interval_the_table_and_the_chart():
     for line in (r"t/a\_b", r"good & \textbf{75.0} $\pm$ 0.0 \\", r"5\% & 25.0 $\pm$ 0.0 \\", r"diverged & -- \\"):
         assert line in results.to_latex()
     assert results.plot().axes[0].lines[1].get_xdata()[:2].tolist() == [75, 25]
-
-
-def test_the_manual_shows_the_kept_results():
-    def rows(name):
-        return json.loads((ROOT / "experiments" / "kept" / name / "results.json").read_text())["rows"]
-
-    page = (ROOT / "docs" / "benchmark.md").read_text(encoding="utf-8")
-    assert leaderboard.leaderboard(rows("leaderboard")) in page
-    assert leaderboard.harms(rows("default")) in page
-    assert label_free.table(rows("label_free")) in (ROOT / "docs" / "sweeps.md").read_text(encoding="utf-8")

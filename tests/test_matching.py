@@ -144,3 +144,11 @@ def test_real_speeds(real_data):
     found = jfault.benchmark(["speed/adi/1800-3000", "speed/adi/1800-600", "speed/adi/600-3000"], seeds=1).frame
     assert found["accuracy"].mean() >= 0.65
     assert found["gain"].mean() >= 0.08
+
+
+def test_several_named_sources_and_a_grid_of_the_network(monkeypatch):
+    training = jfault.prepare("dann", {"slow": rig(1200), "fast": rig(1800)[:2]}, rig(1500))
+    assert training.problem.origins.tolist() == [0, 0, 0, 0, 1, 1]
+    monkeypatch.setattr(jfault.Training, "sweep", lambda training, **_: training.recipe.name)
+    grids = ({"beta": [1, 2]}, {"reach": [0.7, 0.8]})
+    assert [jfault.sweep("ftnn", rig(1800), rig(1200), grid=grid) for grid in grids] == ["class-mmd", "matching"]

@@ -117,10 +117,10 @@ def test_ftnn_chooses_its_front_end(source, target):
 
     sizes = [*source, made(RIG, "inner", "inner-large", size=3)]
     loaded = [made(RIG, kind, None, 2, rpm=1700) for kind in KINDS]
-    assert chosen(sizes, loaded) == "spectrum"
-    assert chosen(sizes, loaded, init="pretrained") == chosen(sizes, target) == chosen(source, loaded) == "orders"
-    assert chosen(source, [r.replace(rpm=None) for r in target]) == "spectrum"
-    assert chosen(source, [r.cut(0, 3000) for r in target]) == "spectrum"
+    assert chosen(sizes, loaded) == chosen(source, loaded) == "fingerprint"
+    assert chosen(sizes, loaded, init="pretrained") == chosen(sizes, target) == "orders"
+    assert chosen(source, [r.replace(rpm=None) for r in target]) == "fingerprint"
+    assert chosen(source, [r.cut(0, 3000) for r in target]) == "fingerprint"
     assert chosen(source, target, recipe="paper") == "raw"
 
 

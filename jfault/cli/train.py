@@ -72,7 +72,7 @@ def train(
 
     `monitor` needs only tables of a plant's normal operation. Labelled events can give it names later.
 
-    A recipe can also be named: class-mmd, adapted-landmarks, rehearsal, landmarks, nearest-reference, prototypes.
+    A recipe of jfault.recipes can also be named, such as matching, class-mmd, dann, coral, rehearsal or landmarks.
 
     DATA is a manifest, a folder with one subfolder per class, or a flat folder of unlabelled files. The label `normal`
     marks healthy data. An interrupted training resumes when the same command is run again.

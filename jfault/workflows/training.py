@@ -37,7 +37,7 @@ class _SweepChoices(Choices, SweepOptions, total=False):
 
 def prepare(
     method: str | Recipe | None = None,
-    source: Data | None = None,
+    source: Data | Mapping[str, Data] | None = None,
     target: Data | None = None,
     *,
     recipe: str = "tuned",
@@ -53,7 +53,10 @@ def prepare(
     if when is not None:
         condition.parsed(when)
     start = init if init is None or isinstance(init, Model) else load(init)
-    domains = [[] if data is None else recordings(data, **facts) for data in (source, target)]
+    named = source if isinstance(source, Mapping) else {} if source is None else {"source": source}
+    sources = {name: recordings(data, **facts) for name, data in named.items()}
+    origins = [name for name in sources for _ in sources[name]]
+    domains = [[r for part in sources.values() for r in part], [] if target is None else recordings(target, **facts)]
     # Each class gets one spelling, which is that of the model to start from if it has the class.
     known = {fold(name): name for name in start.classes} if start else {}
     spelling = spellings(r.label for domain in domains for r in domain)
@@ -61,7 +64,7 @@ def prepare(
     a, b = ([r.replace(label=spelling[r.label]) for r in part] for part in domains)
     front = frontends.get(front_end) if front_end else None
     changes = dict(settings or {}) | ({} if false_alarms is None else {"false_alarms": false_alarms})
-    training = _chosen(Request(method, a, b, recipe, front, attributes, start, changes), when)
+    training = _chosen(Request(method, a, b, recipe, front, attributes, start, changes, origins), when)
     several = [r for r in (*a, *b) if len(r.channels) > 1]
     if several and (used := training.front_end.channel(several[0])):
         warn(f"using one channel of {len(several)} recordings ({used} of {several[0].name}); --channel chooses another")
@@ -108,7 +111,7 @@ def _announced(training: Training, progress: bool) -> Training:
 
 def train(
     method: str | Recipe | None = None,
-    source: Data | None = None,
+    source: Data | Mapping[str, Data] | None = None,
     target: Data | None = None,
     *,
     seed: int = 0,
@@ -122,7 +125,8 @@ def train(
         method: a `Recipe`, which runs as it stands; the name of one in `jfault.recipes`; ``"ftnn"``, ``"bncnn"``,
             ``"fuzzy"`` or ``"fdat"``, for the best recipe in that paper's situation; ``"monitor"``, for a plant's
             normal operation alone; or None, to choose from the data.
-        source: labelled data from elsewhere: a manifest, a folder, or a sequence of paths or Recordings.
+        source: labelled data from elsewhere: a manifest, a folder, or a sequence of paths or Recordings; or a dict
+            of several named sources.
         target: data from the machine or plant to be diagnosed, in the same forms.
         seed: the seed of all randomness.
         resume: a folder for checkpoints, from which the same call picks up after an interruption.
@@ -137,7 +141,7 @@ def train(
 
 def sweep(
     method: str | Recipe | None = None,
-    source: Data | None = None,
+    source: Data | Mapping[str, Data] | None = None,
     target: Data | None = None,
     **options: Unpack[_SweepChoices],
 ) -> Sweep:
@@ -153,4 +157,7 @@ def sweep(
     """
     given: PyTree = dict(options)
     members = {name: given.pop(name) for name in SweepOptions.__annotations__ if name in given}
+    if method is None or method == "ftnn":  # A swept setting bears on the choice of a recipe, as a fixed one does.
+        swept = {name: values[0] for name, values in (members.get("grid") or {}).items() if len(values)}
+        given["settings"] = swept | dict(given.get("settings") or {})
     return _announced(prepare(method, source, target, **given), members.get("progress", True)).sweep(**members)
