@@ -131,7 +131,11 @@ def fuzzy() -> str:
 def bncnn() -> str:
     tasks = {"34 rows": "other-run/34", "5 rows": "other-run/5", "None": "other-run/0", "First 34": "first-rows/34"}
     rows = methods("bncnn-tuned target-only source-only extra-trees")
-    return grid("", rows, each("task", tasks), script="bncnn_tep", figure="verdict_accuracy")
+    table = grid("", rows, each("task", tasks), script="bncnn_tep", figure="verdict_accuracy")
+    new, known = (
+        cell("bncnn_tep", "left-out/34", "bncnn-tuned", name) for name in ("unknown_share", "verdict_accuracy")
+    )
+    return f"{table}\n\nWith each fault in turn left out, {new}% of its alarms are `unknown`, and {known}% of the others right."
 
 
 def bncnn_paper() -> str:
