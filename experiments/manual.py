@@ -135,7 +135,8 @@ def bncnn() -> str:
     new, known = (
         cell("bncnn_tep", "left-out/34", "bncnn-tuned", name) for name in ("unknown_share", "verdict_accuracy")
     )
-    return f"{table}\n\nWith each fault in turn left out, {new}% of its alarms are `unknown`, and {known}% of the others right."
+    left_out = f"With each fault in turn left out, {new}% of its alarms are `unknown`"
+    return f"{table}\n\n{left_out}, and {known}% of the other faults' verdicts are right."
 
 
 def bncnn_paper() -> str:

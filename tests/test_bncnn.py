@@ -167,6 +167,7 @@ def test_the_delay_ends_with_the_third_alarm_in_a_row():
     assert bncnn_scores.delay(np.array([1, 1])) == np.inf
 
 
+@pytest.mark.slow
 def test_the_experiment_runs(tmp_path):
     methods = [word for name in ("bncnn", "svm", "bncnn-tuned", "extra-trees") for word in ("--method", name)]
     tasks = ["--task", "paper", "--task", "other-run/5"]

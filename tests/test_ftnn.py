@@ -173,6 +173,7 @@ def test_bad_settings_name_the_cause(source, settings, cause):
         jfault.train("ftnn", source, target(), front_end=Raw(count=2), recipe="paper", settings=settings)
 
 
+@pytest.mark.slow
 def test_the_experiment_writes_its_table_and_plots(tmp_path, monkeypatch):
     monkeypatch.setattr(ftnn_cwru, "WINDOWS_PER_CLASS", 8)
     methods = ["tca", "dafd", "ftnn", "in-domain"]

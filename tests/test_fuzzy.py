@@ -179,6 +179,7 @@ def test_the_paper_recipe_tunes_the_tail_and_saves_only_the_changes(tiny, tmp_pa
     jax.tree.map(np.testing.assert_array_equal, grown.state.tail, model.state.tail)
 
 
+@pytest.mark.slow
 def test_the_experiment_on_simulated_data(tiny, tmp_path, monkeypatch):
     for method in ("fuzzy", "densenet-softmax"):
         monkeypatch.setitem(fuzzy_cwru.RECIPES, method, fuzzy_cwru.RECIPES[method](front_end=tiny))

@@ -86,4 +86,4 @@ def test_the_networks_keep_the_contract_at_any_length(net, length):
 def test_the_default_resnet_has_the_eighteen_layers():
     params = jax.eval_shape(ResNet1D(3).init, jax.random.key(0), jnp.zeros((2, 64)))["params"]
     kernels = [path for path, _ in jax.tree.leaves_with_path(params) if path[-1].key == "kernel"]
-    assert len([path for path in kernels if path[-2].key != "shortcut"]) == 18
+    assert len([path for path in kernels if path[-2].key != "conv3"]) == 18

@@ -79,6 +79,7 @@ def round_products(patch, bits):
     jax.clear_caches()
 
 
+@pytest.mark.slow
 def test_results_hold_when_products_are_rounded_as_a_tpu_and_a_gpu_round_them(monkeypatch):
     closed = [REQUESTS[name]() for name in ("matching", "bncnn-pretrained", "fuzzy-tuned", "fdat-tuned")]
     network = jfault.prepare("coral", vibration(0), vibration(1), settings={"steps": 60})

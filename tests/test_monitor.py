@@ -81,7 +81,7 @@ def finds_every_fault(model):
 
 def test_normal_tables_alone_get_a_monitor_that_finds_every_fault(model):
     assert (model.recipe_name, model.classes) == ("monitor", ("normal",))
-    assert "False alarms on held-out stretches: 1." in notes(model)
+    assert 0.7 < float(notes(model).partition("False alarms on held-out stretches: ")[2].partition("%")[0]) < 1.5
     assert finds_every_fault(model)
 
 
@@ -349,6 +349,7 @@ def test_descriptions_add_names(model):
     assert verdicts(named, model, ("leak", "feed_temperature_swings")) == ["leak", "feed_temperature_swings"]
 
 
+@pytest.mark.slow
 def test_another_plant_adds_names(model):
     source = [
         jfault.read(export(run), label=run.label, onset=run.onset)

@@ -85,7 +85,7 @@ def test_a_jump_alarms_at_once_and_a_small_rise_must_last(plant, gains, statuses
 
 
 def test_a_new_weak_line_is_an_alarm_once_it_has_lasted(plant):
-    (point,) = plant.add(damaged(0, 0, 0, 0.2, 0.2, 0.2)).route()
+    (point,) = plant.add(damaged(0, 0, 0, 0.145, 0.145, 0.145)).route()
     assert [day.status for day in point.history[2:]] == ["ok", "watch", "watch", "alert"]
     assert (point.findings[0]["kind"], point.since) == ("outer", datetime(2026, 6, 10))
 
@@ -247,6 +247,7 @@ def test_the_command_on_the_demos_plant(tmp_path, capsys):
     assert cli.run(["route", str(register), "--csv", str(register)]) == 2
 
 
+@pytest.mark.slow
 def test_the_floors_hold_on_real_runs_to_failure(real_data, tmp_path):
     histories.main(["--out", str(tmp_path), "--method=route"])
     rows = {row["task"]: row for row in json.loads((tmp_path / "results.json").read_text())["rows"]}

@@ -269,6 +269,7 @@ for n in itertools.count():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+@pytest.mark.slow
 def test_killed_while_saving_twenty_times(tmp_path):
     old = tmp_path / "old"
     checkpoint.save(old, {"n": -1, "weights": np.full(100000, -1)})

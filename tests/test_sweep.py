@@ -124,19 +124,19 @@ if len(sys.argv) > 2:
     jax.distributed.initialize(sys.argv[2], 2, int(sys.argv[3]), coordinator_bind_address=sys.argv[2])
 from toy import *
 from jfault.training.sweep import sweep
-time.sleep(60 * jax.process_index())
+time.sleep(SECONDS_APART * jax.process_index())
 members = sweep(STAGES, Config(), PROBLEM, seeds=3, grid=GRID, resume=sys.argv[1])
 print(json.dumps([jax.device_count(), members.results.tolist()]))
 """
 
 
-@pytest.mark.parametrize("hosts", [1, 2])
-def test_several_devices_and_hosts_a_minute_apart_give_the_same_result(whole, hosts, tmp_path):
+@pytest.mark.parametrize(("hosts", "seconds_apart"), [(1, 0), (2, 0), pytest.param(2, 60, marks=pytest.mark.slow)])
+def test_several_devices_and_hosts_give_the_same_result(whole, hosts, seconds_apart, tmp_path):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
     environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")} | {"JAX_PLATFORMS": "cpu"}
-    command = [sys.executable, "-c", WORKER, tmp_path / "resume"]
+    command = [sys.executable, "-c", f"SECONDS_APART = {seconds_apart}{WORKER}", tmp_path / "resume"]
     workers = [
         subprocess.Popen(command + place, cwd=Path(__file__).parent, env=environment, stdout=subprocess.PIPE, text=True)
         for place in ([[]] if hosts == 1 else [[address, "0"], [address, "1"]])

@@ -82,7 +82,7 @@ def _start(setting: Setting) -> tuple[Any, Any, list[np.ndarray], np.ndarray]:
     with jax.default_device(jax.devices("cpu")[0]):
         key, problem, half = jax.random.key(0), jax.device_put(problem), steps[len(steps) // 2]
         carry = loop.begin(stage, 0, key, config, problem, None)[0]
-        keys = jax.vmap(partial(loop.step_key, key, 0))(steps)
+        keys = jax.vmap(partial(loop.step_key, key, 0))(jax.numpy.asarray(steps))
         batches = jax.vmap(lambda key: config.draw(key, carry, problem) if tuned else config.draw(key, problem)[:2])(
             keys
         )
@@ -100,12 +100,13 @@ def _theirs(setting: Setting, how: str, stacked: bool) -> Callable[[], np.ndarra
     from benchmarks import torch_bncnn, torch_ftnn, torch_nets
     from benchmarks.torch_training import DEVICE, gradient_difference, stepper
 
-    weights, loss = {
+    peers: dict[str, tuple[Any, Any]] = {
         "ftnn": (torch_ftnn.weights, torch_ftnn.loss),
         "bncnn": (torch_bncnn.weights, torch_bncnn.loss),
         "wdcnn": (torch_nets.weights, partial(torch_nets.loss, torch_nets.wdcnn, torch_nets.dann)),
         "resnet": (torch_nets.weights, partial(torch_nets.loss, torch_nets.resnet, torch_nets.coral)),
-    }[setting.net]
+    }
+    weights, loss = peers[setting.net]
     first, gradient, (x, labels), rates = _start(setting)
     floats = partial(torch.tensor, device=DEVICE, dtype=torch.float32)
     progress = floats(np.arange(setting.steps) / setting.steps)

@@ -7,7 +7,6 @@ XLA works out the gradient of its own convolution some twenty times more slowly.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import product
 
 import jax
@@ -75,7 +74,10 @@ def convolve(
     x: Array, kernel: Array, strides: Sequence[int], padding: str | Sequence[tuple[int, int]], **more: PyTree
 ) -> Array:
     """``lax.conv_general_dilated`` as Flax calls it, with the channels last."""
-    plain = partial(lax.conv_general_dilated, window_strides=strides, padding=padding, **more)
+
+    def plain(x: Array, kernel: Array) -> Array:
+        return lax.conv_general_dilated(x, kernel, strides, padding, **more)
+
     dilations = more.get("rhs_dilation") or (1,) * len(strides)
     reach = [(k - 1) * d + 1 for k, d in zip(kernel.shape, dilations, strict=False)]
     pads = lax.padtype_to_pads(x.shape[1:-1], reach, strides, padding) if isinstance(padding, str) else padding
