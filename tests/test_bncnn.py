@@ -68,6 +68,7 @@ def test_a_row_gets_the_same_probabilities_alone(model):
     np.testing.assert_allclose(model.predict(x[101:102])[0][0], model.predict(x)[0][101], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_saved_model_learns_a_new_class_and_keeps_the_old(model, tmp_path):
     model.save(tmp_path / "model")
     target = [plant.run(label, mode=1) for label in ("normal", "hot_feed", "leak")]
@@ -133,6 +134,7 @@ def bearing(label, machine, seed):
     return simulated.bearing(label, orders=orders, rpm=1800, rate=12000, seconds=2, seed=seed, machine=machine)
 
 
+@pytest.mark.slow
 def test_vibration_with_no_label_for_one_class():
     labels = ("normal", "inner", "outer")
     unlabelled = [bearing(label, 1, 1).replace(label=None) for label in labels]

@@ -220,6 +220,7 @@ def test_requests_that_cannot_work_are_refused(source, model):
         jfault.recipes.fdat(rule="nearest")
 
 
+@pytest.mark.slow
 def test_the_experiment_runs_on_the_simulated_plant(tmp_path):
     options = "--simulated --task group/A --task all-triples --task generalised --method fdat --method fdat-tuned"
     fdat_tep.main(["--out", str(tmp_path), *options.split()])

@@ -191,6 +191,7 @@ def test_the_experiment_writes_its_table_and_plots(tmp_path, monkeypatch):
     }
 
 
+@pytest.mark.slow
 def test_the_experiment_sweeps(tmp_path, monkeypatch):
     monkeypatch.setattr(ftnn_cwru, "WINDOWS_PER_CLASS", 8)
     monkeypatch.setattr(ftnn_cwru, "GRID", {"alpha": (0, 0.01), "beta": (5,)})

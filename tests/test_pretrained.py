@@ -177,12 +177,14 @@ def test_scores_are_balanced_and_unknown_is_wrong_but_no_alarm():
     assert row["recall"]["normal"] == (2, 4)
 
 
+@pytest.mark.slow
 def test_the_pretraining_script_makes_a_model(tmp_path):
     pretrain.main(["--out", str(tmp_path), "--machines", "60", "--steps", "40"])
     assert load(tmp_path / "model").diagnose(machine("outer")).probabilities.keys() == set(LABELS)
     assert json.loads((tmp_path / "results.json").read_text())["rows"][0]["accuracy"][0] > 0.25
 
 
+@pytest.mark.slow
 def test_the_cross_machine_script(tmp_path, monkeypatch):
     monkeypatch.setattr(cross_machine, "RATIOS_DB", (0,))
     tasks = [f"--task={kind}/uestc" for kind in ("rig", "baseline", "noise")]
