@@ -1,4 +1,4 @@
-"""Writes the manual's tables of results, from the files in experiments/kept/.
+"""Writes the manual's tables of results and its picture of the leaderboard, from the files in experiments/kept/.
 
 A page has each table between the lines <!-- NAME --> and <!-- end -->. Folders that experiments have written, such as
 results/verdicts, may be given; their results.json then replace the kept ones.
@@ -17,6 +17,7 @@ from typing import Any
 
 import label_free
 import leaderboard
+import leaderboard_figure
 import numpy as np
 import pandas as pd
 from tables import markdown
@@ -273,6 +274,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         keep(folder)
     for page in PAGES:
         page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")
+    leaderboard_figure.gains(rows_of("leaderboard")).savefig(ROOT / "docs" / "images" / "leaderboard.png", dpi=100)
 
 
 if __name__ == "__main__":

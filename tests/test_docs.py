@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import leaderboard_figure
 import manual
 import pytest
 
@@ -68,3 +69,17 @@ def test_links_lead_somewhere(page):
 def test_tables_of_results_are_those_that_are_kept(page):
     text = page.read_text(encoding="utf-8")
     assert manual.filled(text) == text, "run python experiments/manual.py"
+
+
+def test_the_picture_of_the_leaderboard_shows_the_figures_of_its_table():
+    (ax,) = leaderboard_figure.gains(manual.rows_of("leaderboard")).axes
+    methods = [label.get_text() for label in ax.get_yticklabels()]
+    shown = {
+        (methods[place], "no_adaptation" if line.get_markerfacecolor() == "white" else "accuracy"): percent
+        for line in ax.lines
+        for percent, place in zip(*line.get_data(), strict=True)
+    }
+    assert len(shown) == 2 * len(methods)
+    assert {"matching", "nearest", "skada-ot"} < set(methods)
+    for (method, figure), percent in shown.items():
+        assert percent == pytest.approx(float(manual.cell("leaderboard", "speed/adi/*", method, figure)), abs=0.06)
