@@ -39,6 +39,10 @@ def route(
     files need no new row, and only they are read. A file's time comes from a time column, the file, or a date in its
     path.
 
+    Measurements are kept in measurements.sqlite, in the user's cache folder; it is safe to delete. A file is read
+    again if its size, its modification time, its row or jfault itself has changed. A point is overdue once the route
+    has gone on without it for one and a half of its usual intervals.
+
     \b
     Example:
       jfault route jfault-demo/route.csv --report route.html

@@ -33,7 +33,12 @@ class Orders:
 
     @classmethod
     def from_geometry(cls, count: float, ball: float, pitch: float, angle: float = 0.0) -> Orders:
-        """Orders with the outer race at rest, from the ball and pitch diameters and the contact angle in degrees."""
+        """Orders with the outer race at rest, from the ball and pitch diameters and the contact angle in degrees.
+
+        With N elements and r = (ball / pitch) cos(angle):
+
+            FTF = (1 - r) / 2    BPFO = N FTF    BPFI = N (1 - FTF)    BSF = pitch / (2 ball) (1 - r^2)
+        """
         if not (3 <= count < math.inf and count == int(count)):
             raise InputError(f"the number of rolling elements must be a whole number from 3, not {count:g}")
         if not 0 < ball < pitch < math.inf:

@@ -41,7 +41,15 @@ class Assessment(NamedTuple):
 @register("jfault.bearing-judge")
 @dataclass(frozen=True)
 class BearingJudge(Classes, Judge):
-    """The judge of a machine, for any model on the ``orders`` front end: signal, speed, level, rotor and bearings."""
+    """The judge of a machine, for any model on the ``orders`` front end: signal, speed, level, rotor and bearings.
+
+    It looks for families of lines in the envelope spectra of ten bands, both whitened and plain. A long recording is
+    judged in stretches of about ten seconds, and the middle one by rank speaks for all.
+
+    Attributes:
+        defects, levels, baseline: the thresholds for bearings, for the rotor, and against healthy recordings. A saved
+            model keeps its own.
+    """
 
     between_machines: ClassVar[bool] = True
 

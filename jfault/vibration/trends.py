@@ -24,10 +24,15 @@ BEARING_KINDS = (*PARTS, UNEXPLAINED)
 class TrendRules:
     """When a change is an alarm. Rises are in dB over the point's normal; 6 dB is twice the amplitude.
 
+    Three things are followed: a bearing's lines, the level above 1 kHz, and the velocity. Zone C of ISO 20816-3 is an
+    alert and zone D danger, whatever the trend. A defect that has been there from the start is an alert too, ranked
+    below those that grow.
+
     Attributes:
-        early: the normal is the median of this many of the first measurements, at speeds within the share ``alike``.
-        rise: a rise that is an alarm once it has lasted for ``lasting`` measurements. It is danger for the level of a
-            bearing that has a named defect.
+        early: the normal is the median of this many of the first quiet measurements, at speeds within the share
+            ``alike``.
+        rise: a rise that is an alarm once it has lasted for ``lasting`` measurements. Until then it is worth watching.
+            It is danger for the level of a bearing that has a named defect.
         jump: a rise that is an alarm at once, and danger for a level that was an alarm already.
         wreck: a rise of the level that is danger at once.
         one_axis: wear reaches every axis, and a poor mounting may reach one. So the rise of the level is that of most
@@ -36,8 +41,10 @@ class TrendRules:
         tall: the height over the noise in dB that a rising line needs, if it lies at no order of a bearing.
         clear: the severity from which one recording alone proves a defect.
         significant: the share of the limit of zone C by which a known velocity must rise, as in ISO 20816-1.
-        eased: an alarm is held until its signs have gone, and the level is normal or has fallen by this much.
-        early_share, late_factor: the range of `days_left`, as multiples of what the trend predicts.
+        eased: an alarm is held until its signs have gone, a bearing's for ``lasting`` measurements, and the level is
+            normal or has fallen by this much.
+        early_share, late_factor: the range of `days_left`, as multiples of what a straight line through the dB since
+            the onset predicts. It is wide because real bearings fail in steps.
     """
 
     early: int = 5
