@@ -94,7 +94,7 @@ class Cleaning:
         codes: what loggers write for a failed reading.
         gap: rows that are this many usual steps apart in time have a gap between them.
         frozen_rows: a tag is frozen when it keeps one value for this many rows, and for ``frozen_factor`` times as
-            long as it normally does.
+            long as it normally does. If a labelled fault begins with a frozen tag, that is a symptom and no failure.
         stuck_rows: fewer rows than this at 0 or at a code are bad cells, and no failure of the sensor.
         fine: a tag with fewer different values than this is rounded coarsely, so that its repeats are true readings.
         rate: the rows per second of the tables that it was fitted to. A faster one may hold a value for more rows.
