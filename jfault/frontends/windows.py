@@ -58,7 +58,8 @@ class Raw(OneChannel):
         count: windows per recording, overlapping if need be. By default they overlap by half, up to ``most``.
         most: the cap on the default count, which bounds the work on a long recording.
         rate: the common rate, learnt as the lowest of the training recordings.
-        band: the share of the Nyquist band that is kept, learnt as less than 1 when rates are mixed.
+        band: the share of the Nyquist band that is kept, learnt as `SHARED_BAND` when rates are mixed. Otherwise the
+            resampler's fade would mark the faster recordings, such as CWRU's healthy ones.
     """
 
     name: ClassVar[str] = "raw"
