@@ -20,6 +20,14 @@ def demo(
     """Simulate a few machines, a year of rounds and a process plant, and diagnose them.
 
     It needs no network. The files, their manifests and the reports stay, as an example of how to bring your own data.
+    If a file of one of their names is there with other contents, nothing is written.
+
+    \b
+    machines/  five machines
+    rounds/    a year of monthly rounds
+    rig/       a source machine, and field/ a target
+    later/     other recordings of that target, and new/ a further class
+    plant/     a reactor
     """
     from jfault.data import sources
     from jfault.datasets import example_files

@@ -49,6 +49,9 @@ def diagnose(
     shaft speed, from the file, the manifest or the options. With the bearing it names the faulty part, and with a unit
     it judges the level and the rotor. A process table needs a --model from `jfault train`.
 
+    The manifest's files follow the PATHs, and one that is in both is diagnosed once. Files are read as they are needed,
+    on up to four threads. If some files of the baseline are labelled `normal`, those with other labels are left out.
+
     \b
     Examples:
       jfault diagnose pump.csv --rate 25600 --rpm 1480 --bearing 6205 --unit g

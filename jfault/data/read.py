@@ -69,17 +69,36 @@ def read(
 ) -> Recording:
     """Read a recording or a process table, or add facts to a Recording.
 
+    In text, the reader passes over notes above the header or beside the samples, the headers that LabVIEW repeats,
+    empty rows and columns, and closing totals. Numbers may have marks between thousands. In a single column, an empty
+    line is an empty row and not a NaN. A time may also be spread over four columns: hour, minute, second and fraction.
+    One that counts 0, 1, 2, ... gives no rate. Other times with no unit are seconds, unless that gives a vibration
+    recording under 100 Hz: they then count in the one of ms, µs and ns that gives 100 Hz to 100 kHz.
+
+    A matrix with more than 256 columns, and more columns than rows, is taken as channels x time; so is text with a
+    channel on each line. Named arrays are found at any depth, and those of MAT 7.3 and HDF5 files are in the order of
+    their names. If none looks like vibration, the longest leads. A CWRU file gives its own variables, and not those of
+    other files. A variable named just ``rate`` is the sampling rate from 1,000 on; beside MFPT's ``sr`` it is the
+    shaft's speed in Hz.
+
+    A file may have 8 GiB, 10,000 columns, and 2^30 values in the channels that are kept. A workbook may have 256 MiB,
+    2 GiB unpacked and 100 million cells, and text with a channel on each line 128 MiB. From about a million rows,
+    samples are kept as float32, and a time column takes as much memory as two channels. Text, NPY, audio and Parquet
+    files, and vectors in HDF5 and TDMS files, are read in blocks. MAT, NPZ and UFF files, workbooks, and tables whose
+    dates start with the day or the month are loaded whole, and need their own size in memory besides.
+
     Args:
         source: a text, workbook, MAT, NPY, NPZ, WAV, Parquet, TDMS, UFF or HDF5 file; a DataFrame; or a Recording.
-        rate: samples per second, or text such as ``"25.6 kHz"``. It must agree with the file's own, if there is one.
+        rate: samples per second, or text such as ``"25.6 kHz"``. It must agree with the file's own within 0.5%.
         rpm: the shaft speed, which overrides the file's own. One below 100 needs its unit: ``"30 rpm"``, ``"30 Hz"``.
-            It may be a range, such as ``"900-1500"``.
+            It may be a range of up to a factor of 4, such as ``"900-1500"``. A note says if the file's is over 5% off.
         bearing: a designation, such as ``"6205"``, or several.
         bearings: the path of a table of your own bearings, in which designations are looked up first.
         geometry: the number of rolling elements, their diameter, the pitch diameter and the contact angle in degrees.
         orders: BPFO, BPFI, BSF and FTF, as multiples of the shaft speed.
         channel: a name, a word of one (``"DE"`` finds ``X105_DE_time``) or a position from 0. By default a machine's
             channels of vibration are kept, and all the variables of a table; ``"all"`` keeps every measurement.
+            A position counts the column of times only in ``time_column``.
         label: the class.
         onset: the first faulty row, from 0; or its time, such as ``"2024-03-05 14:30"``.
         end: likewise the first row after a table's fault.

@@ -103,6 +103,10 @@ def entries(data: Data, **facts: Unpack[Facts]) -> list[Entry]:
     """The recordings of a manifest, a folder or a file, or of a sequence of those or of Recordings, in order.
 
     ``facts`` are those of `jfault.read`. They fill in what a manifest's row or a Recording leaves open.
+
+    A folder is searched to any depth, in natural order. Hidden files, READMEs, documents, pictures, scripts, archives,
+    logs and lists of other files are passed over. If it has a manifest of its own, the files that this omits follow
+    its rows. A manifest's title rows and empty rows are ignored.
     """
     check(**facts)
     sources = [data] if isinstance(data, str | os.PathLike | Recording) or is_frame(data) else data
