@@ -69,6 +69,14 @@ def test_a_new_class_stays_unknown(shift):
     assert verdicts(*domains(shown, shift=shift))[0].tolist() == [0, 1, 2, 3, 4, 5, 6, -1]
 
 
+def test_a_faint_new_fault_is_not_cleared_as_healthy():
+    source, target = domains(np.array([0, 1, 2, 3, 4, 5, 6, 0]), shift=1.2)
+    target[7] += 0.55 * np.random.default_rng(1).normal(size=64)
+    adapted, plain = verdicts(source, target)
+    assert adapted[1:].tolist() == [1, 2, 3, 4, 5, 6, -1]
+    assert (plain == -1).all()
+
+
 def test_a_target_with_nothing_in_common_is_not_forced_into_classes():
     assert (verdicts(domains(EVERY)[0], domains(EVERY, seed=1)[1])[0] == -1).all()
 

@@ -48,6 +48,7 @@ class Carry(NamedTuple):
     prices: Array
     shares: Array
     shift: Array
+    typical: Array
 
 
 class Matching(Method):
@@ -75,6 +76,8 @@ class Matching(Method):
         explained: a match beyond ``reach`` must cost less than this share of what it did before the shift, and lie
             within the distance ``farthest``.
         caution: divided by the number of the target's conditions, the cost by which a matched fault must beat health.
+        clearing: the most, in typical costs, at which an ``unknown`` recording may be called healthy. Its cost counts
+            with ``suspicion`` times the price of a healthy recording that several claim, as a faint new fault does.
         chance: no match is kept if a typical one costs more than this share of a random one.
         cover: the share of the source that must have a match before a class that the source alone gave is changed.
         sure: within this distance, such a class stands even if the recording is left unmatched.
@@ -99,6 +102,8 @@ class Matching(Method):
     explained: float = 0.85
     farthest: float = 1.1
     caution: float = 0.6
+    clearing: float = 2.0
+    suspicion: float = 1.5
     chance: float = 0.6
     cover: float = 0.6
     sure: float = 0.7
@@ -134,7 +139,7 @@ class Matching(Method):
             costs, likeliest, unknown, 1 - repeats, 1 / repeats.sum(1), 1 / _repeats(within, limits).sum(1, where=same)
         )
         shares = jnp.zeros((len(costs), len(within) + 1), jnp.float32)
-        return Carry(start, costs, jnp.zeros_like(limits), shares, jnp.zeros_like(means.source[0]))
+        return Carry(start, costs, jnp.zeros_like(limits), shares, jnp.zeros_like(means.source[0]), jnp.float32(0))
 
     def step(self, key: Array, index: Array, carry: Carry, problem: Problem) -> tuple[Carry, Metrics]:
         means, start = problem.extra, carry.start
@@ -167,7 +172,7 @@ class Matching(Method):
 
         costs = means.costs(means.target - shift(start.others * votes), means.source)
         metrics = {"loss": typical, "matched": matched.mean(), "source_covered": start.covered(loads)}
-        return Carry(start, costs, prices, shares, shift(votes)), metrics
+        return Carry(start, costs, prices, shares, shift(votes), typical), metrics
 
     def _contrast(self, carry: Carry, means: Means) -> Array:
         own = _at(carry.costs, (carry.costs - self._favours(means) + carry.prices).argmin(1))
@@ -182,7 +187,11 @@ class Matching(Method):
         # Prices count half here: that health is crowded is weak evidence of a fault.
         costs = carry.costs + carry.prices / 2
         margin = jnp.where(means.healthy, costs, jnp.inf).min(1) - jnp.where(of_class, costs, jnp.inf).min(1)
-        clear = (of_class & means.healthy).any(1) | (margin > self.caution / start.masses.sum())
+        doubt = carry.costs.min(1, where=means.healthy, initial=jnp.inf)
+        contested = means.healthy & (groups.sizes(carry.costs.argmin(1), len(carry.prices)) > 1)
+        doubt += self.suspicion * carry.prices.max(where=contested, initial=0)
+        cleared = ~start.unknown | (doubt < self.clearing * carry.typical)
+        clear = jnp.where((of_class & means.healthy).any(1), cleared, margin > self.caution / start.masses.sum())
         adapted = matched & clear & trusted & (broad | start.unknown)
         # A new fault at the edge of a class is found out when that class's own recordings match far better.
         crowded_out = broad & ~matched & (start.costs.min(1) > self.sure**2) & (carry.prices[start.costs.argmin(1)] > 0)
