@@ -22,6 +22,7 @@ from jfault.report.plots import panels
 # A task's name is the stem here and the suffix of its case, up to any slash; what follows a slash is a variant.
 MODULES = {
     "": "steps",
+    "benchmark": "comparison",
     "densenet": "densenet",
     "mmd": "mmd",
     "closure": "closure",

@@ -1,4 +1,4 @@
-"""WDCNN and the 1-D ResNet in PyTorch, with DANN and CORAL, written to be as fast as PyTorch allows.
+"""WDCNN and the 1-D ResNet in PyTorch, with three alignments, written to be as fast as PyTorch allows.
 
 Signals are batch x channels x 1 x length, channels last. Batch norm is spared its running statistics.
 """
@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from flax.traverse_util import flatten_dict
 from torch import Tensor
 from torch.nn import functional
 
@@ -19,6 +18,8 @@ from benchmarks.torch_training import Weights, tensors
 
 def weights(params: Any, critic: Any) -> Weights:
     """Flax's weights, with those of any discriminator, in PyTorch's layouts."""
+    from flax.traverse_util import flatten_dict
+
     own = next(iter(critic.values()), None) or {"params": {}}
     arrays = flatten_dict(dict(params) | own["params"], sep=".")
     if "dense.kernel" in arrays:  # WDCNN folds its first stride into channels, and flattens channel by channel.
@@ -31,13 +32,18 @@ def weights(params: Any, critic: Any) -> Weights:
     )
 
 
+def _channels_last(x: Tensor) -> Tensor:
+    """``x.contiguous(memory_format=torch.channels_last)``, which ``vmap`` refuses."""
+    return x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+
+
 def _conv(w: Weights, name: str, x: Tensor, stride: int = 1) -> Tensor:
     """With Flax's ``SAME`` padding, which puts the odd sample at the end."""
     kernel = w[f"{name}.kernel"]
     missing = max((-(-x.shape[3] // stride) - 1) * stride + kernel.shape[3] - x.shape[3], 0)
     x = functional.pad(x, (0, 1)) if missing % 2 else x
     y = functional.conv2d(x, kernel, stride=(1, stride), padding=(0, missing // 2))
-    return y.contiguous(memory_format=torch.channels_last)
+    return _channels_last(y)
 
 
 def _norm(w: Weights, name: str, x: Tensor) -> Tensor:
@@ -51,10 +57,11 @@ def _dense(w: Weights, name: str, x: Tensor) -> Tensor:
 def wdcnn(w: Weights, x: Tensor, stride: int = 16) -> Tensor:
     """The features."""
     # jfault pads the first layer by whole strides.
-    x, number = functional.pad(x[:, None, None], (stride, 2 * stride)), 1
+    strides = w["conv1.kernel"].shape[3] // stride
+    x, number = functional.pad(x[:, None, None], ((strides - 1) // 2 * stride, strides // 2 * stride)), 1
     while f"conv{number}.kernel" in w:
         x = _conv(w, f"conv{number}", x) if number > 1 else functional.conv2d(x, w["conv1.kernel"], stride=(1, stride))
-        x = _norm(w, f"norm{number}", x.contiguous(memory_format=torch.channels_last))
+        x = _norm(w, f"norm{number}", _channels_last(x))
         x, number = functional.max_pool2d(x.relu_(), (1, 2)), number + 1
     return _norm(w, "norm", _dense(w, "dense", x.permute(0, 2, 3, 1).flatten(1))).relu_()
 
@@ -70,12 +77,16 @@ def resnet(w: Weights, x: Tensor) -> Tensor:
     return x.mean((2, 3))
 
 
+def logits(w: Weights, features: Tensor) -> Tensor:
+    return _dense(w, "head", features)
+
+
 def dann(w: Weights, features: Tensor, progress: Tensor) -> Tensor:
     """The discriminator's loss, behind a gradient reversal."""
     rows = features.detach() + torch.tanh(5 * progress) * (features.detach() - features)
-    logits = _dense(w, "layers_2", _dense(w, "layers_0", rows).relu_())[:, 0]
+    odds = _dense(w, "layers_2", _dense(w, "layers_0", rows).relu_())[:, 0]
     in_target = torch.arange(len(rows), device=rows.device) >= len(rows) // 2
-    return functional.binary_cross_entropy_with_logits(logits, in_target.to(logits.dtype))
+    return functional.binary_cross_entropy_with_logits(odds, in_target.to(odds.dtype))
 
 
 def coral(w: Weights, features: Tensor, progress: Tensor) -> Tensor:
@@ -84,8 +95,15 @@ def coral(w: Weights, features: Tensor, progress: Tensor) -> Tensor:
     return ((s @ s.T).square().sum() + (t @ t.T).square().sum() - 2 * (s @ t.T).square().sum()) / (4 * s.shape[1] ** 2)
 
 
+def mcc(w: Weights, features: Tensor, progress: Tensor) -> Tensor:
+    """Minimum class confusion."""
+    p = (logits(w, features[len(features) // 2 :]) / 2.5).softmax(1)
+    confusion = p.T * (1 + torch.exp(-torch.special.entr(p.detach()).sum(1))) @ p
+    return 1 - (confusion.diagonal() / confusion.sum(1)).mean()
+
+
 def loss(net: Any, gap: Any, w: Weights, x: Tensor, labels: Tensor, progress: Tensor, alpha: Any, beta: Any) -> Tensor:
     """The source's cross-entropy, and ``gap`` between the domains if there is one."""
     features = net(w, x)
-    total = functional.cross_entropy(_dense(w, "head", features[: len(labels)]), labels)
+    total = functional.cross_entropy(logits(w, features[: len(labels)]), labels)
     return total + beta * gap(w, features, progress) if gap else total
