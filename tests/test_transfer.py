@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 import jfault
 from jfault import prepare
 from jfault.data.designations import lookup
+from jfault.datasets import uestc
 from jfault.datasets.simulated import bearing
 from jfault.errors import InputError
 from jfault.frontends.envelopes import DB, PROFILE
@@ -88,6 +89,13 @@ def test_ftnn_does_not_adapt_to_lines_that_the_whole_target_has(source):
     training = prepare("ftnn", source, [made(FIELD, "outer", None, seed) for seed in range(2)])
     adapted, plain = (t.run().state.lines.variables for t in (training, training.without_transfer()))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), adapted, plain)
+
+
+def test_unlabelled_recordings_do_not_clear_their_own_weak_lines(real_data, source):
+    faint = [r for r in uestc.load(1200, parts=5) if r.label in ("normal", "ball")]
+    assert [jfault.load().diagnose(r).status for r in faint] == ["ok", "watch"]
+    model = jfault.train("ftnn", source, faint)
+    assert [model.diagnose(r).status for r in faint] == ["ok", "watch"]
 
 
 def test_ftnn_finds_what_the_sources_names_mean(target):

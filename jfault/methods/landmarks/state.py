@@ -141,6 +141,8 @@ class LandmarkClassifier(State):
         # A fault of no known kind has nothing but its likeness to go by, and often lines of its own.
         vouched = gaps < (c.near if meanings[verdict].any() else reach)
         excused = np.where(marks.labelled & self.anchored, gaps < reach, (gaps < c.near) & (marks.shows[:, 0] > 0))
+        # A faint fault among unlabelled recordings is guessed to be healthy, and must not clear its own weak lines.
+        excused &= marks.labelled | (meanings[verdict, 0] == 0)
         return {
             "likeness_db": round(float(gaps[own].min()), 2),
             "familiar": bool((backs & marks.labelled & vouched & alike).any()),
