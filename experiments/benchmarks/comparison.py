@@ -23,7 +23,7 @@ import numpy as np
 from benchmarks.harness import OURS, Case, has_gpu
 
 PAIRS, METHODS, SEEDS = ((1800, 3000), (1800, 1200), (1200, 3000)), ("coral", "dann", "mcc"), 3
-RATE, SIZES = 20_000, (0.3, 1, 3, 9)
+RATE, SIZES = 20_000, (1, 1.1, 1.2, 1.3)
 PROGRAM = """
 import jfault
 from jfault.benchmarks import Task

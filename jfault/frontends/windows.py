@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import ClassVar, Self
 
 import numpy as np
@@ -42,6 +43,7 @@ def standardise(x: np.ndarray) -> np.ndarray:
     return x / np.where(spread > 0, spread, 1)
 
 
+@lru_cache(8)
 def triangles(bins: int, bands: int, overlap: float) -> np.ndarray:
     """Bins x bands: the weights of evenly spaced triangular bands, each reaching ``overlap`` centres to either side."""
     weights = np.maximum(1 - np.abs(np.linspace(0, bands - 1, bins)[:, None] - np.arange(bands)) / overlap, 0)

@@ -1,7 +1,7 @@
 """What jfault asks of a network, and the one place that calls one."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -102,11 +102,12 @@ def activations(net: nn.Module, variables: PyTree, x: Array, *names: str) -> tup
     return in_batches(chosen, x)
 
 
-def check(net: nn.Module, shape: tuple[int, ...], classes: int) -> tuple[list[str], list[str]]:
-    """The names of a network's activations and of its top-level layers, or an error that states the contract."""
+@lru_cache(32)
+def _trial(net: nn.Module, shape: tuple[int, ...], classes: int) -> tuple[Activations, PyTree]:
+    """The shapes of the activations and of the parameters."""
     import chex
 
-    def trial(key: Array, x: Array) -> tuple[Activations, PyTree]:
+    def run(key: Array, x: Array) -> tuple[Activations, PyTree]:
         variables = initial(net, key, x)
         found: PyTree
         for found in (net.apply(variables, x, train=False), in_training(net, variables, x, key)[0]):
@@ -116,8 +117,13 @@ def check(net: nn.Module, shape: tuple[int, ...], classes: int) -> tuple[list[st
             chex.assert_tree_shape_prefix(found, (len(x),))
         return dict(found), variables["params"]
 
+    return jax.eval_shape(run, jax.eval_shape(jax.random.key, 0), jax.ShapeDtypeStruct((8, *shape), jnp.float32))
+
+
+def check(net: nn.Module, shape: tuple[int, ...], classes: int) -> tuple[list[str], list[str]]:
+    """The names of a network's activations and of its top-level layers, or an error that states the contract."""
     try:
-        found, params = jax.eval_shape(trial, jax.random.key(0), jax.ShapeDtypeStruct((8, *shape), jnp.float32))
+        found, params = _trial(net, shape, classes)
     except JfaultError:
         raise
     except Exception as error:  # A user's code can fail in any way.

@@ -53,17 +53,23 @@ class Health(NamedTuple):
 Run = tuple[PyTree, Health]
 
 
+@cache
+def _traced_once(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """A part of a stage is needed both to size a sweep's chunks and to run them."""
+    return jax.jit(function, inline=True)
+
+
 def begin(stage: Stage, number: int, key: Array, config: PyTree, problem: PyTree, previous: PyTree) -> Run:
     """The carry of a stage before its first step."""
     with full_precision():
-        carry = stage.init(jax.random.fold_in(key, 2 * number), config, problem, previous)
+        carry = _traced_once(stage.init)(jax.random.fold_in(key, 2 * number), config, problem, previous)
     return carry, Health(jnp.float32(0), jnp.int32(0))
 
 
 def end(stage: Stage, run: Run, config: PyTree, problem: PyTree) -> PyTree:
     """The state of a stage after its last step."""
     with full_precision():
-        return stage.finish(run[0], config, problem)
+        return _traced_once(stage.finish)(run[0], config, problem)
 
 
 def step_key(key: Array, number: int, index: Array | int) -> Array:

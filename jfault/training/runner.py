@@ -43,8 +43,8 @@ class Resumption(NamedTuple):
         checkpoint.save(self.folder, content | {"program": self.program()}, kind=KIND, overwrite=True)
 
 
-def _over_members(function: Callable[..., PyTree], mesh: Mesh, donate: bool = False) -> Callable[..., PyTree]:
-    """Compile ``function(shared, own, run)`` for members along the first axis of ``own`` and ``run``."""
+def _over_members(function: Callable[..., PyTree], mesh: Mesh, **options: PyTree) -> Callable[..., PyTree]:
+    """``jit`` of ``function(shared, own, run)``, for members along the first axis of ``own`` and ``run``."""
 
     def local(shared: PyTree, own: PyTree, run: PyTree) -> PyTree:
         if len(jax.tree.leaves(own)[0]) > 1:
@@ -57,7 +57,7 @@ def _over_members(function: Callable[..., PyTree], mesh: Mesh, donate: bool = Fa
     sharded = jax.shard_map(
         local, mesh=mesh, in_specs=(PartitionSpec(), split, split), out_specs=split, check_vma=False
     )
-    return jax.jit(sharded if mesh.size > 1 else local, donate_argnums=(2,) if donate else ())
+    return jax.jit(sharded if mesh.size > 1 else local, **options)
 
 
 @cache
@@ -71,7 +71,13 @@ def _programs(stage: Stage, number: int, mesh: Mesh) -> tuple[Callable[..., PyTr
     def finish(problem: PyTree, own: PyTree, run: PyTree) -> PyTree:
         return loop.end(stage, run, own[1], problem)
 
-    return _over_members(begin, mesh), _over_members(advance, mesh, donate=True), _over_members(finish, mesh)
+    # Drawing the first weights takes no time, yet optimising that code fully takes a CPU as long as the steps' code.
+    quickly = {"xla_backend_optimization_level": 1} if stage.step and mesh.devices[0].platform == "cpu" else None
+    return (
+        _over_members(begin, mesh, compiler_options=quickly),
+        _over_members(advance, mesh, donate_argnums=2),
+        _over_members(finish, mesh),
+    )
 
 
 @cache
@@ -92,9 +98,11 @@ def run_chunk(
 ) -> Outcome:
     """Train the members, whose number is a multiple of the devices', and return ``measure(state, config, problem)``."""
     mesh = Mesh(np.array(devices), ("members",))
-    split = NamedSharding(mesh, PartitionSpec("members"))
-    own = jax.device_put((seeds, configs), split)
-    problem = jax.device_put(problem, NamedSharding(mesh, PartitionSpec()))
+    # A mesh is part of an array's type, so without one the traces that sized the chunk serve again.
+    split, whole = (
+        NamedSharding(mesh, PartitionSpec(*axes)) if mesh.size > 1 else devices[0] for axes in (["members"], [])
+    )
+    own, problem = jax.device_put((seeds, configs), split), jax.device_put(problem, whole)
     saved = (resumption and resumption.load()) or {"stage": -1, "history": {}, "diverged_at": 0 * seeds.view(np.int32)}
     history, diverged_at = {name: np.array(values) for name, values in saved["history"].items()}, saved["diverged_at"]
     state, offset, total, last_save = None, 0, sum(stage.steps(configs) for stage in stages), time.monotonic()
