@@ -22,8 +22,8 @@ from typing import Any
 import numpy as np
 
 OURS = "jfault"
-# The threads of an idle PyTorch or XLA spin for a moment before they sleep.
-SETTLE_SECONDS = 0.05
+# The threads of an idle OpenBLAS, PyTorch or XLA spin for up to a tenth of a second before they sleep.
+SETTLE_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
