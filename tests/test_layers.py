@@ -5,7 +5,7 @@ import pytest
 from flax import linen as nn
 
 from jfault.nets import WDCNN, DomainCNN, ResNet1D, contract
-from jfault.nets.layers import Conv1d
+from jfault.nets.layers import BatchNorm, Conv1d
 
 
 @pytest.mark.parametrize(("channels", "features", "width"), [(1, 4, 3), (5, 2, 4)])
@@ -14,6 +14,23 @@ def test_convolution_equals_flax(channels, features, width):
     theirs = nn.Conv(features, (width,), padding="VALID", bias_init=nn.initializers.normal())
     variables = theirs.init(jax.random.key(0), x)
     np.testing.assert_allclose(Conv1d(features, width).apply(variables, x.T).T, theirs.apply(variables, x), atol=1e-5)
+
+
+@pytest.mark.parametrize("still", [False, True])
+@pytest.mark.parametrize("axis", [0, -1])
+def test_batch_norm_equals_flax_with_its_gradient_and_statistics(axis, still):
+    x = np.random.default_rng(0).normal(3, 2, size=(3, 7, 4)).astype("float32")
+    ours, theirs = (layer(still, axis, momentum=0.9) for layer in (BatchNorm, nn.BatchNorm))
+    first = theirs.init(jax.random.key(0), x)
+    jax.tree.map(np.testing.assert_array_equal, ours.init(jax.random.key(0), x), first)
+
+    def outcome(layer, variables, x):
+        y, moved = layer.apply(variables, x, mutable="batch_stats")
+        return jnp.sin(y).sum(), (y, moved)
+
+    gradient = jax.jit(jax.grad(outcome, (1, 2), has_aux=True), static_argnums=0)
+    found, expected = (gradient(layer, jax.tree.map(lambda v: v + 0.3, first), x) for layer in (ours, theirs))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)
 
 
 def plain_network(params, x):

@@ -150,7 +150,7 @@ def cases(large: bool) -> dict[str, Case]:
         "ftnn-step": ftnn,
         "ftnn-sweep": ftnn._replace(steps=ftnn.steps // 4, grid=(6, 8) if large and has_gpu() else (2, 2)),
         "wdcnn-step": Setting("wdcnn", 2048, 64, 200, 10) if large else Setting("wdcnn", 1024, 16, 400),
-        "resnet-step": Setting("resnet", 1024, 32, 12, 10) if large else Setting("resnet", 256, 8, 60),
+        "resnet-step": Setting("resnet", 1024, 32, 40, 10) if large else Setting("resnet", 256, 8, 60),
         "bncnn-step": Setting("bncnn", 53, 64, 300, 17) if large else Setting("bncnn", 11, 32, 300, 9),
     }
     return {name: _case(setting) for name, setting in settings.items()}

@@ -83,7 +83,8 @@ class BNCNN(nn.Module):
             return NormElu(name=name)(h.reshape(len(h), -1), train).reshape(h.shape) if self.batch_norm else nn.elu(h)
 
         biased = not self.batch_norm  # Normalising would take a bias straight out again.
-        h = _positions(x, self.stride or -(-x.shape[1] // 128)).T
+        # Otherwise the batch is drawn and transposed again for each tap of the first convolution.
+        h = tricks.stored(_positions(tricks.stored(x), self.stride or -(-x.shape[1] // 128)).T)
         if self.level:
             power = (h * h).mean((0, 1)) + self.quiet
             h = jnp.concatenate([h * jax.lax.rsqrt(power), jnp.broadcast_to(jnp.log(power) / 4, h[:1].shape)])

@@ -11,10 +11,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 
+import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
+from jfault.ops import tricks
 from jfault.ops.convolution import convolve
 
 # Arrays up to this size are not worth sharing out over threads.
@@ -27,10 +29,33 @@ class Conv(nn.Conv):
     conv_general_dilated: Callable[..., Array] | None = convolve
 
 
+class BatchNorm(nn.BatchNorm):
+    """Flax's, with its variables, as one product and one sum, whose gradient takes fewer passes over the activations.
+
+    Of the options it takes only ``use_running_average``, ``axis``, ``momentum`` and ``epsilon``.
+    """
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:  # type: ignore[override]
+        others, size = tuple(axis for axis in range(x.ndim) if axis != self.axis % x.ndim), x.shape[self.axis]
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, size, jnp.float32)
+        running_var = self.variable("batch_stats", "var", jnp.ones, size, jnp.float32)
+        mean, var = running_mean.value, running_var.value
+        if not self.use_running_average:
+            mean = x.mean(others)
+            var = jnp.maximum((x * x).mean(others) - mean**2, 0)
+            if not self.is_initializing():
+                running_mean.value = self.momentum * running_mean.value + (1 - self.momentum) * mean
+                running_var.value = self.momentum * running_var.value + (1 - self.momentum) * var
+        gain = self.param("scale", nn.initializers.ones, size, jnp.float32) * jax.lax.rsqrt(var + self.epsilon)
+        offset = self.param("bias", nn.initializers.zeros, size, jnp.float32) - mean * gain
+        return x * jnp.expand_dims(gain, others) + jnp.expand_dims(offset, others)
+
+
 def fold(x: Float[Array, "batch length"], phases: int) -> Float[Array, "phases n batch"]:
     """One-channel signals in the folded form. Samples that do not fill the last position are dropped."""
     n = x.shape[1] // phases
-    return x[:, : n * phases].reshape(len(x), n, phases).T
+    return tricks.stored(x[:, : n * phases]).reshape(len(x), n, phases).T
 
 
 class Conv1d(nn.Module):
@@ -75,12 +100,14 @@ def padded_conv(x: Float[Array, "channels n batch"], features: int, width: int, 
 def strided_conv(x: Float[Array, "batch ..."], features: int, width: int, stride: int, name: str) -> Array:
     """A first layer: ``padded_conv`` of one-channel signals at every ``stride``-th sample, which divides ``width``."""
     x = x.reshape(len(x), -1)
-    return padded_conv(fold(jnp.pad(x, ((0, 0), (0, -x.shape[1] % stride))), stride), features, width // stride, name)
+    taps = width // stride
+    padded = jnp.pad(x, ((0, 0), ((taps - 1) // 2 * stride, taps // 2 * stride + -x.shape[1] % stride)))
+    return Conv1d(features, taps, use_bias=False, name=name)(fold(padded, stride))
 
 
 def batch_norm(x: Float[Array, "channels ..."], train: bool, name: str) -> Array:
     """Of each channel, for use inside a compact module."""
-    return nn.BatchNorm(use_running_average=not train, axis=0, momentum=0.9, name=name)(x)
+    return BatchNorm(use_running_average=not train, axis=0, momentum=0.9, name=name)(x)
 
 
 def halved(x: Float[Array, "channels n batch"]) -> Array:

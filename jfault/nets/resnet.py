@@ -5,14 +5,14 @@ from __future__ import annotations
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from jfault.nets.layers import Conv
+from jfault.nets.layers import BatchNorm, Conv
 from jfault.ops import tricks
 from jfault.registry import register
 
 
 def _normed(x: Array, channels: int, width: int, stride: int, train: bool, number: str) -> Array:
     x = Conv(channels, width, stride, use_bias=False, name=f"conv{number}")(x)
-    return nn.BatchNorm(use_running_average=not train, momentum=0.9, name=f"norm{number}")(x)
+    return BatchNorm(use_running_average=not train, momentum=0.9, name=f"norm{number}")(x)
 
 
 class _Block(nn.Module):

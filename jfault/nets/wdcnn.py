@@ -6,6 +6,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float
 
 from jfault.nets.layers import batch_norm, halved, padded_conv, strided_conv
+from jfault.ops import tricks
 from jfault.registry import register
 
 
@@ -33,7 +34,7 @@ class WDCNN(nn.Module):
                 x = strided_conv(x, channels, self.width, self.stride, "conv1")
             else:
                 x = padded_conv(x, channels, 3, f"conv{number}")
-            x = halved(nn.relu(batch_norm(x, train, f"norm{number}")))
+            x = tricks.relu(halved(batch_norm(x, train, f"norm{number}")))
         flat = x.reshape(-1, x.shape[-1]).T
         hidden = nn.Dense(self.hidden, use_bias=False, name="dense")(flat)
         features = nn.relu(batch_norm(hidden.T, train, "norm")).T

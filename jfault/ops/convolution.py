@@ -58,7 +58,8 @@ def _by_patches(x: Array, kernel: Array, strides: Sequence[int], dilations: Sequ
         length = (sizes[0] + reach - 1) * strides[0]
         x = jnp.pad(x, ((0, 0), (0, max(length - x.shape[1], 0)), (0, 0)))[:, :length]
         x = x.reshape(len(x), -1, strides[0] * x.shape[2])
-        pieces = [x[:, start : start + sizes[0]] for start in range(reach)]
+        taps = [min(strides[0], len(kernel) - start * strides[0]) for start in range(reach)]
+        pieces = [x[:, start : start + sizes[0], : count * kernel.shape[1]] for start, count in enumerate(taps)]
     else:
         starts = product(*(range(0, k * d, d) for k, d in zip(kernel.shape, dilations, strict=False)))
         pieces = [
@@ -66,8 +67,7 @@ def _by_patches(x: Array, kernel: Array, strides: Sequence[int], dilations: Sequ
             for start in starts
         ]
     matrix = kernel.reshape(-1, kernel.shape[-1])
-    patches = jnp.concatenate(pieces, -1)[..., : len(matrix)]
-    return (patches.reshape(-1, len(matrix)) @ matrix).reshape(len(x), *sizes, -1)
+    return (jnp.concatenate(pieces, -1).reshape(-1, len(matrix)) @ matrix).reshape(len(x), *sizes, -1)
 
 
 def convolve(

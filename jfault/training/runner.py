@@ -15,7 +15,7 @@ from jfault.training import checkpoint, loop
 from jfault.training.loop import Stage
 
 # Each stretch of steps allocates its working memory anew, which on a CPU can cost as much as a few steps.
-FIRST_STRETCH, STRETCH_SECONDS = 8, 2.0
+FIRST_STRETCH, STRETCH_SECONDS = 8, 4.0
 CHECKPOINT_SECONDS = 20.0
 KIND = "training checkpoint"
 
