@@ -97,8 +97,8 @@ def _shaft_scores(envelopes: Envelopes, reader: _Reader, speeds: np.ndarray) -> 
 def _join(*parts: np.ndarray | int) -> np.ndarray:
     """Concatenate along the last axis, and broadcast along the others."""
     arrays = [np.atleast_1d(part) for part in parts]
-    shape = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
-    return np.concatenate([np.broadcast_to(array, (*shape, array.shape[-1])) for array in arrays], -1)
+    zeros = np.zeros((*np.broadcast_shapes(*(array.shape[:-1] for array in arrays)), 1), np.int8)
+    return np.concatenate([array + zeros for array in arrays], -1)
 
 
 def families(envelopes: Envelopes, orders: Orders, search: float) -> Families:

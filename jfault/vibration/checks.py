@@ -118,7 +118,8 @@ def examined(channel: Recording) -> tuple[Finding | None, float]:
     power = squared(fft.rfft(x / (np.abs(x).max() + 1e-30) * taper(len(x), 1.0))) + 1e-30
     hertz, shaft = np.arange(len(power)) * rate / len(x), channel.need("rpm") / 60
     drift = hertz < max(0.3 * shaft, 2.5 * hertz[1])
-    hum = on_mains(hertz, channel.mains, 3 * hertz[1]) & ~drift & (hertz < 2000)
+    hum = ~drift & (hertz < 2000)
+    hum[hum] = on_mains(hertz[hum], channel.mains, 3 * hertz[1])
     bands = np.array(
         [np.partition(band, len(band) // 2)[len(band) // 2] for band in np.array_split(power, min(64, len(power) // 8))]
     )

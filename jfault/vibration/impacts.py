@@ -208,8 +208,9 @@ class Search:
         # Slip broadens the higher harmonics of a tall family.
         width = np.ceil((1 + 0.002 * np.abs(lines) / self.spectra.step) * (1 + (family.height > 22))).astype(int)
         taken = np.zeros(len(self.heights), bool)
-        for shift in range(-width.max(), width.max() + 1):
-            taken[np.clip(self.spectra.points(lines[width >= abs(shift)]) + shift, 0, len(taken) - 1)] = True
+        shifts = np.arange(-width.max(), width.max() + 1)
+        points = (self.spectra.points(lines)[..., None] + shifts)[width[..., None] >= np.abs(shifts)]
+        taken[np.clip(points, 0, len(taken) - 1)] = True
         return taken
 
     @cached_property
