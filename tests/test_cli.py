@@ -263,3 +263,4 @@ def test_a_spoilt_compiled_program_is_dropped_in_silence(tmp_path):
     entry.write_bytes(entry.read_bytes()[:20])
     assert not subprocess.run([sys.executable, "-c", code], env=environment, check=True, capture_output=True).stderr
     assert entry.stat().st_size > 20
+    assert not subprocess.run([sys.executable, "-c", code], env=environment, check=True, capture_output=True).stderr

@@ -62,6 +62,14 @@ def test_only_the_part_in_which_the_machine_runs_is_judged(model, label):
     assert "only that part was judged" in found.evidence["notes"][0]
 
 
+def test_a_fault_in_a_third_of_a_long_recording_is_not_ok(model):
+    parts = [machine(label, seconds=10, seed=seed) for seed, label in enumerate(["normal", "outer", "normal"])]
+    diagnosis = model.diagnose(parts[0].replace(samples=np.concatenate([part.signal() for part in parts])))
+    assert (diagnosis.status, diagnosis.verdict, diagnosis.findings[0]["kind"]) == ("watch", "unknown", "outer")
+    assert diagnosis.evidence["rows"] == [10 * RATE, 20 * RATE]
+    assert "in 1 of 3 stretches" in diagnosis.evidence["reason"]
+
+
 def test_lost_samples_are_no_impacts(model):
     x = machine("normal").signal() + 5
     x[np.arange(0, len(x), RATE / (3.585 * SHAFT)).astype(int)] = 0

@@ -91,7 +91,7 @@ class Adapt(NetworkMethod):
             share = jnp.where(origins == one, 1.0 if share is None else share, 0)
         s = jax.random.choice(keys[0], len(source.x), (self.batch,), p=share)
         t = jax.random.choice(keys[1], len(target.x), (self.batch,)) if len(target.x) else s[:0]
-        x = jnp.concatenate([source.x, target.x]).take(jnp.concatenate([s, len(source.x) + t]), axis=0, mode="clip")
+        x = problem.examples_at(jnp.concatenate([s, len(source.x) + t]))
         if augment:
             x = augment(keys[2], x, jnp.pad(source.y[s], (0, len(t)), constant_values=UNLABELLED), jnp.zeros_like(x))
         return x, source.y[s], target.group[t] if len(t) else t

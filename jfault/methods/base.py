@@ -94,6 +94,16 @@ class Problem(struct.PyTreeNode):
         """Which of the `joined` examples are the target's."""
         return jnp.arange(len(self.source.x) + len(self.target.x)) >= len(self.source.x)
 
+    def examples_at(self, index: Array) -> Array:
+        """``joined.x[index]``, which in a step would copy all the examples."""
+        source, target = self.source.x, self.target.x
+        if not (len(source) and len(target)):
+            return jnp.take(source if len(source) else target, index, 0, mode="clip")
+        in_source = (index < len(source)).reshape(-1, *[1] * (source.ndim - 1))
+        return jnp.where(
+            in_source, jnp.take(source, index, 0, mode="clip"), jnp.take(target, index - len(source), 0, mode="clip")
+        )
+
     def without_target(self) -> Problem:
         """With the source alone."""
         return self.replace(target=self.target.emptied())

@@ -44,7 +44,7 @@ class Sampler(NamedTuple):
     def draw(self, key: Array, problem: Problem, count: int) -> tuple[Array, Array]:
         """Examples, drawn with replacement, and their labels."""
         index = _pick(key, self.chances, count)
-        return problem.joined.x.take(index, 0, mode="clip"), self.labels[index]
+        return problem.examples_at(index), self.labels[index]
 
     def draw_healthy(self, key: Array, problem: Problem, count: int) -> Array:
         """Normal examples, or zeros if there are none."""

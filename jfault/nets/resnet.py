@@ -12,7 +12,8 @@ from jfault.registry import register
 
 def _normed(x: Array, channels: int, width: int, stride: int, train: bool, number: str) -> Array:
     x = Conv(channels, width, stride, use_bias=False, name=f"conv{number}")(x)
-    return BatchNorm(use_running_average=not train, momentum=0.9, name=f"norm{number}")(x)
+    norm = BatchNorm(use_running_average=not train, momentum=0.9, name=f"norm{number}")
+    return norm(x.reshape(-1, channels)).reshape(x.shape)  # A CPU sums over one axis far sooner than over two.
 
 
 class _Block(nn.Module):

@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from importlib import import_module
 from pathlib import Path
 
 MOST_BYTES = 2**29
@@ -22,6 +23,10 @@ def keep_compilations() -> None:
         jax.config.update("jax_compilation_cache_max_size", MOST_BYTES)
         _drop_spoilt_entries(folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
+    if jax.__version_info__ < (0, 10, 2):
+        # This XLA logs a page about illegal instructions for each program that it loads, though nothing is amiss.
+        # Its real errors are raised as exceptions.
+        import_module("jaxlib.utils").absl_set_min_log_level(3)
 
 
 def _drop_spoilt_entries(folder: Path) -> None:

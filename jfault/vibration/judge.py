@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from jfault.model import Model
 
 _NAMELESS = (UNEXPLAINED, "level")
+# A recording is not ``ok`` if this share of its stretches would each be an alarm.
+PASSING_SHARE = 0.05
 
 
 class Assessment(NamedTuple):
@@ -36,6 +38,15 @@ class Assessment(NamedTuple):
     found: Examination
     findings: list[Finding]
     facts: dict[str, Any]
+
+
+class Stretch(NamedTuple):
+    """What is kept of an `Assessment`."""
+
+    findings: list[Finding]
+    facts: dict[str, Any]
+    measured: dict[str, Any]
+    notes: list[str]
 
 
 @register("jfault.bearing-judge")
@@ -77,14 +88,8 @@ class BearingJudge(Classes, Judge):
             # Only the levels are kept of the channels, so that a long recording needs no more memory than a short one.
             levels = {name: channel.levels for name, channel in found.channels.items()}
             measured = {"rpm": found.rpm or recording.rpm, "velocity_mm_s": worst_velocity(levels), "levels": levels}
-            assessed.append((findings, facts | {"rows": [start, stop]}, measured, found.notes))
-        # The middle stretch speaks for all, so that length cannot turn a rare sign into an alarm.
-        assessed.sort(key=lambda one: [(STATUSES.index(f["status"]), f["severity"]) for f in one[0][:1]])
-        findings, facts, measured, own_notes = assessed[(len(assessed) - 1) // 2]
-        if worse := sum(_rank(other[0]) > max(_rank(findings), STATUSES.index(WATCH)) for other in assessed):
-            notes.append(
-                f"{worse} of {len(assessed)} stretches, taken alone, are worse: {assessed[-1][0][0]['reason']}"
-            )
+            assessed.append(Stretch(findings, facts | {"rows": [start, stop]}, measured, found.notes))
+        findings, facts, measured, own_notes = _speaking_for_all(assessed, notes)
         findings, verdict, probabilities, learnt = self.with_classes(model, pool, findings)
         if verdict is None:
             named = [f["kind"] for f in findings if f["status"] in ALARMS and f["kind"] not in _NAMELESS]
@@ -190,6 +195,25 @@ def _same_channel(found: Examination, name: str, healthy: Sequence[Examination])
 
 def _rank(findings: Sequence[Finding]) -> int:
     return STATUSES.index(findings[0]["status"]) if findings else 0
+
+
+def _speaking_for_all(assessed: list[Stretch], notes: list[str]) -> Stretch:
+    """The middle one by severity, so that length cannot turn a rare sign into an alarm.
+
+    If that one is ``ok`` while others are alarms, the worst speaks in its place, but only as ``watch``.
+    """
+    ranked = sorted(assessed, key=lambda one: [(STATUSES.index(f["status"]), f["severity"]) for f in one.findings[:1]])
+    middle = ranked[(len(ranked) - 1) // 2]
+    alarms = [one for one in ranked if one.findings and one.findings[0]["status"] in ALARMS]
+    if not middle.findings and len(alarms) >= PASSING_SHARE * len(ranked):
+        worst = alarms[-1].findings[0]
+        reason = f"in {len(alarms)} of {len(ranked)} stretches: {worst['reason']}"
+        action = "Find what the machine was doing in those stretches, and measure again in that state."
+        passing = cast(Finding, worst | {"status": WATCH, "reason": reason, "action": action})
+        return alarms[-1]._replace(findings=[passing])
+    if worse := sum(_rank(one.findings) > max(_rank(middle.findings), STATUSES.index(WATCH)) for one in ranked):
+        notes.append(f"{worse} of {len(ranked)} stretches, taken alone, are worse: {ranked[-1].findings[0]['reason']}")
+    return middle
 
 
 def _nothing_found(measured: dict[str, Any]) -> str:
