@@ -15,6 +15,7 @@ from jfault.data.recording import NORMAL, Recording
 from jfault.errors import InputError, UsageError, listed, one_of, warn
 from jfault.fitting import Request, Training
 from jfault.frontends import FrontEnd, OneChannel
+from jfault.frontends.calm import with_normal_found
 from jfault.frontends.densenet import TrunkMaps
 from jfault.frontends.dynamics import Dynamics
 from jfault.frontends.fingerprint import Fingerprint, likeness
@@ -146,7 +147,10 @@ def _adaptation(request: Request, on_lines: _OnLines) -> tuple[str, str]:
     if init:
         network = not isinstance(init.state, Matches)
     else:
-        network = any(r.is_table for r in (*source, *target)) or not isinstance(front_end, Fingerprint | None)
+        tables = any(r.is_table for r in (*source, *target))
+        if tables and request.settings.keys() <= settings(recipes.rehearsal.method).keys():
+            return "rehearsal", "on tables, aligning the domains turns healthy rows into faults"
+        network = tables or not isinstance(front_end, Fingerprint | None)
         if _on_orders(request) and (front_end or not _one_machine(source, target, on_lines)):
             return "adapted-landmarks", _LINES
     if network or of_network:
@@ -221,7 +225,10 @@ def _fitted_to_data(recipe: Recipe, request: Request, on_lines: _OnLines) -> Tra
         recipe = recipe(front_end="spectrum" if not is_table else "rows" if recipe.published else "dynamics")
     if isinstance(recipe.method, References) and type(request.front_end) is Image:
         request = replace(request, front_end=TrunkMaps(**asdict(request.front_end)))
-    training = _posed(recipe, request, on_lines)
+    if is_table and source and recipe.name == "rehearsal":
+        target = with_normal_found(_unlabelled(target) if request.method == "ftnn" else target, source)
+    training = _posed(recipe, replace(request, target=target), on_lines)
+    training = replace(training, request=replace(training.request, target=request.target))
     method = suited(training.recipe, training.problem)
     if init and isinstance(method, References | DescribedMethod):
         saved = init.info.get("settings", {})

@@ -101,6 +101,22 @@ def test_the_stages_and_the_baseline_follow_the_data(training):
         jfault.prepare("bncnn", source, [r.cut(100, 134) for r in target[1:]])
 
 
+@pytest.mark.parametrize("method", [None, "ftnn"])
+def test_the_normal_operation_of_an_unlabelled_mode_is_found(method):
+    source, target, later = (tep.mode(mode, [0, 1, 4, 7], [run]) for mode, run in ((1, 0), (3, 0), (3, 1)))
+    given = target if method else [r.replace(label=None, onset=None) for r in target]
+    with pytest.warns(UserWarning, match="950 calm rows"):
+        model = jfault.train(method, source, given, settings=QUICK)
+    score = jfault.evaluate(model, later)
+    assert score.false_alarms < 0.05 and score.accuracy > 0.85
+
+
+def test_an_unlabelled_mode_with_no_normal_operation_is_refused():
+    target = [r.cut(200, 500).replace(label=None, onset=None) for r in tep.mode(3, [1, 4, 7], [0])]
+    with pytest.raises(InputError, match="add a table of that, with the label normal"):
+        jfault.prepare(None, tep.mode(1, [0, 1, 4, 7], [0]), target)
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def _write_trainings(folder: Path, steps: int) -> None:
     trainings = []
     for a, b in PAIRS:
         task = Task.of(f"rig/{a}-{b}", folder / str(a), folder / str(b))
-        chosen = {name: training(task, name, {"steps": steps}) for name in METHODS}
+        chosen: dict[str, Any] = {name: training(task, name, {"steps": steps}) for name in METHODS}
         for name, one in (chosen | {"": chosen[METHODS[0]].without_transfer()}).items():
             method, problem = jax.device_get(one.prepared)
             carries = [jax.jit(type(method).init)(method, jax.random.key(seed), problem) for seed in range(SEEDS)]

@@ -67,6 +67,19 @@ def _diagnose(
     return run
 
 
+def _in_library(classes: int) -> Callable[[], float]:
+    """One file of 10 s against a library that is open already, so not a whole process."""
+    import soundfile
+
+    import jfault
+
+    made = partial(bearing, "outer", orders=lookup(BEARING), rpm=RPM, rate=RATE)
+    references = [made(seconds=1, machine=number).replace(label=f"state {number}") for number in range(classes)]
+    model, scratch = jfault.train("fuzzy", target=references, progress=False), tempfile.TemporaryDirectory()
+    soundfile.write(f"{scratch.name}/query.wav", made(seconds=10, machine=7, seed=1).signal(), RATE, "FLOAT")
+    return lambda: model.diagnose(f"{scratch.name}/query.wav", rpm=RPM).probabilities["state 7"]
+
+
 def _import_jax() -> Callable[[], int]:
     return lambda: subprocess.run([sys.executable, "-c", "import jax"], check=True).returncode
 
@@ -87,4 +100,6 @@ def cases(large: bool) -> dict[str, Case]:
     found["-many"] = Case(many, f"{files:,} WAV files of 10 s, per second of signal", 10 * files, None)
     long = {OURS: partial(_diagnose, 1, 60 * minutes, "wav", report=True)}
     found["-long"] = Case(long, f"{minutes} min of WAV with --report, per second of signal", 60 * minutes, None)
+    classes = 500 if large else 20
+    found["-library"] = Case({OURS: partial(_in_library, classes)}, f"one file of 10 s, {classes} classes")
     return found

@@ -25,10 +25,11 @@ def accuracy(training: dict[str, Any], models: list[Weights], how: str) -> float
         torch.tensor(training[name], device=DEVICE) for name in ("source", "labels", "target", "truth")
     )
     gap, steps = getattr(torch_nets, training["alignment"], None), training["steps"]
-    loss, w, shape = partial(torch_nets.loss, NET, gap), models[0], (steps, training["batch"])
+    loss: Any = partial(torch_nets.loss, NET, gap)
+    w, shape = models[0], [steps, training["batch"]]
     if len(models) > 1:
         w = {name: torch.stack([model[name] for model in models]) for name in w}
-        loss, shape = torch.func.vmap(loss, in_dims=(0, 0, 0, None, None, None)), (steps, len(models), shape[1])
+        loss, shape = torch.func.vmap(loss, in_dims=(0, 0, 0, None, None, None)), [steps, len(models), shape[1]]
     step, progress = stepper(loss, w, how), torch.arange(steps, device=DEVICE) / steps
     rates = training["learning_rate"] * (1 + torch.cos(torch.pi * progress)) / 2
     betas, labels = training["beta"] * (progress >= training["warm_up"]), labels.long()
