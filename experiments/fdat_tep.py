@@ -43,13 +43,15 @@ from jfault.methods.attributes import present
 from jfault.progress import progress_bar
 from jfault.report import plots
 
-METHODS = ("fdat", "fdat-forest", "fdat-svm", "fdat-tuned", *baselines.NAMES)
+# Baselines that get the examples of the tuned recipe.
+ON_SYMPTOMS = {f"{name}-symptoms": name for name in ("sje", "eszsl")}
+METHODS = ("fdat", "fdat-forest", "fdat-svm", "fdat-tuned", *baselines.NAMES, *ON_SYMPTOMS)
 # The SVM reads standardised features, so that it converges.
 EXTERNAL = {
     "fdat-forest": lambda seed: RandomForestClassifier(50, random_state=seed, n_jobs=-1),
     "fdat-svm": lambda seed: make_pipeline(StandardScaler(), LinearSVC(dual=False, tol=1e-3)),
 }
-SEEDED = ("fdat-forest", "dap", "iap", "sje")
+SEEDED = ("fdat-forest", "dap", "iap", "sje", "sje-symptoms")
 GROUPS = tuple(f"group/{name}" for name in tep_descriptions.GROUPS)
 TASKS = (*GROUPS, "all-triples", "generalised")
 PUBLISHED = {("group/B", "fdat"): 0.6264}
@@ -78,7 +80,7 @@ def load(simulated: bool) -> Plant:
 
 
 def recipe_of(method: str) -> str:
-    return "tuned" if method == "fdat-tuned" else "paper"
+    return "tuned" if method in ("fdat-tuned", *ON_SYMPTOMS) else "paper"
 
 
 def prepared(plant: Plant, recipe: str, labels: Faults) -> Training:
@@ -111,8 +113,8 @@ def recipe(method: str, seed: int) -> Recipe:
     """What runs under a method's name."""
     if method in EXTERNAL:
         return Recipe(method, AttributeClassifiers(classifier=EXTERNAL[method](seed)))
-    if method in baselines.NAMES:
-        return Recipe(method, baselines.ZeroShot(name=method))
+    if (name := ON_SYMPTOMS.get(method, method)) in baselines.NAMES:
+        return Recipe(method, baselines.ZeroShot(name=name))
     return jfault.recipes.fdat if method == "fdat" else jfault.recipes.prototypes
 
 
@@ -163,7 +165,7 @@ def generalised(plant: Plant, method: str, seed: int) -> dict[str, Any]:
         )
         on_seen, on_unseen = (forced.only(part).balanced_accuracy for part in (seen, unseen))
         each.append({"accuracy": harmonic_mean([on_seen, on_unseen]), "seen": on_seen, "unseen": on_unseen})
-        if NORMAL in classes:
+        if method == "fdat-tuned":
             as_diagnosed = harmonic_mean([verdicts.only(part).balanced_accuracy for part in (seen, unseen)])
             each[-1] |= {"as_diagnosed": as_diagnosed, "false_alarms": 1 - verdicts.recall[NORMAL]}
     return {name: np.mean([figures[name] for figures in each]) for name in each[0]}

@@ -149,7 +149,9 @@ def fdat() -> str:
     tasks = {"Group B": "group/B", "Five groups": "group/?", "All triples": "all-triples"}
     figures = {"Seen": "seen", "Unseen": "unseen", "Harmonic mean": "accuracy"}
     columns = each("task", tasks, figure="accuracy") | each("figure", figures, task="generalised")
-    return grid("", methods("fdat fdat-tuned dap iap sje eszsl"), columns, script="fdat_tep")
+    return grid(
+        "", methods("fdat fdat-tuned dap iap sje eszsl sje-symptoms eszsl-symptoms"), columns, script="fdat_tep"
+    )
 
 
 def ftnn() -> str:
@@ -225,7 +227,7 @@ HEADLINES = (
         "[Faults known by description](docs/fdat.md#results), among three",
         ("fdat_tep", "all-triples", "accuracy"),
         "fdat-tuned",
-        "fdat",
+        "eszsl-symptoms",
     ),
 )
 

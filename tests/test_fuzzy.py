@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pytest
 import tiny_densenet
+from scipy.spatial.distance import cdist
 
 import jfault
 from jfault import prepare
@@ -17,6 +18,7 @@ from jfault.frontends.windows import resample
 from jfault.methods.base import Domain, Problem
 from jfault.methods.library.method import References
 from jfault.nets.densenet_weights import VARIABLE
+from jfault.ops.distances import distances
 from jfault.training import checkpoint
 
 KNOWN = ("normal", "inner", "outer")
@@ -161,6 +163,12 @@ def test_a_plants_faults_are_told_from_tables_and_a_new_one_is_unknown_until_add
     assert [model.diagnose(table).verdict for table in later] == [*known, "unknown"]
     grown = jfault.train("fuzzy", target=[simulated_plant.run(new)], init=model)
     assert [grown.diagnose(table).verdict for table in later] == [*known, new]
+
+
+@pytest.mark.parametrize("width", [3, 37])
+def test_manhattan_distances_equal_scipys(width):
+    x, y = np.random.default_rng(0).normal(size=(2, 5, width)).astype("float32")
+    np.testing.assert_allclose(jax.jit(distances, static_argnums=2)(x, y, True), cdist(x, y, "cityblock"), rtol=1e-5)
 
 
 def test_the_paper_recipe_tunes_the_tail_and_saves_only_the_changes(tiny, tmp_path):

@@ -12,7 +12,7 @@ from jfault.methods.base import Prediction, State
 from jfault.methods.library.densenet import TunedTail
 from jfault.nets.contract import in_batches
 from jfault.ops import similarity
-from jfault.ops.distances import distances, novelty
+from jfault.ops.distances import distances, novelty, pair_sums
 from jfault.registry import register
 
 _EXPLAINED = 15
@@ -106,7 +106,11 @@ class Library(State):
         """Examples x classes: the least weighted rise of the watched features above one of the class's references."""
         if (watch := self.watch) is None:
             return jnp.zeros((len(x), len(self.gaps)), jnp.float32)
-        rises = in_batches(lambda p: (jnp.maximum(p[:, None] - self.references, 0) * watch).sum(2), self.embed(x))
+
+        def rise(point: Array, reference: Array, weight: Array) -> Array:
+            return jnp.maximum(point - reference, 0) * weight
+
+        rises = in_batches(lambda points: pair_sums(rise, points, self.references, watch[None]), self.embed(x))
         return by_class(rises, self.labels, len(self.gaps))
 
     def predict(self, x: Array) -> Prediction:
