@@ -62,6 +62,11 @@ def whole(value: float) -> str:
     return f"{value:.0f}"
 
 
+def digits(value: float) -> str:
+    """Three of them, with no exponent."""
+    return f"{float(f'{value:.3g}'):,g}"
+
+
 def verdicts() -> str:
     tasks = {
         "speed and bearing given": "given",
@@ -172,13 +177,15 @@ def five_shot() -> str:
 
 
 def speed() -> str:
-    """Of each task that has peers: our time, the fastest peer's, and what the first call takes besides."""
-    frame = pd.DataFrame(rows_of("speed")).assign(ms=lambda rows: 1e3 * rows["seconds"].map(np.median))
+    """Of each task: our time, the fastest peer's, and what the first call takes besides."""
+    short = {row["task"] for row in rows_of("speed_short")}
+    frame = pd.DataFrame([row for row in rows_of("speed") if row["task"] not in short] + rows_of("speed_short"))
+    frame["ms"] = 1e3 * frame["seconds"].map(np.median)
     cells = {}
     for (task, size), rows in frame.groupby(["task", "size"], sort=False):
         ours, peers = rows[rows["method"] == "jfault"].iloc[0], rows[rows["method"] != "jfault"].sort_values("ms")
-        times = f"{ours['ms']:.3g}", f"{peers['ms'].iloc[0]:.3g}, {peers['method'].iloc[0]}" if len(peers) else ""
-        gain = f"{ours['speed_up']:.1f}x" if len(peers) else ""
+        times = digits(ours["ms"]), f"{digits(peers['ms'].iloc[0])}, {peers['method'].iloc[0]}" if len(peers) else ""
+        gain = f"{ours['speed_up']:.2f}x" if len(peers) else ""
         cells[f"`{task}`: {size}"] = (*times, gain, f"{ours['compile_seconds']:.1f}")
     headings = ["jfault, ms", "Fastest peer", "Speed-up", "Compilation, s"]
     return markdown(pd.DataFrame.from_dict(cells, "index", columns=headings).rename_axis("Task"))
@@ -260,9 +267,10 @@ def filled(page: str) -> str:
 
 
 def keep(folder: Path) -> None:
-    """Without the place that it was written to, and with a line for each row."""
+    """Without the folders of this computer, and with a line for each row."""
     content = json.loads((folder / "results.json").read_text(encoding="utf-8"))
     content["settings"].pop("out", None)
+    content["settings"] = {key: Path(v).name if isinstance(v, str) else v for key, v in content["settings"].items()}
     rows = ",\n".join(map(json.dumps, content.pop("rows")))
     (KEPT / folder.name).mkdir(exist_ok=True)
     text = f'{{"rows": [\n{rows}\n],\n{json.dumps(content)[1:]}\n'

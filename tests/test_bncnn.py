@@ -111,6 +111,12 @@ def test_the_normal_operation_of_an_unlabelled_mode_is_found(method):
     assert score.false_alarms < 0.05 and score.accuracy > 0.85
 
 
+def test_a_fault_late_in_the_only_unlabelled_table_is_not_taken_for_normal():
+    target = plant.run("leak", mode=1, rows=900, onset=700).replace(label=None, onset=None)
+    with pytest.warns(UserWarning, match="700 calm rows"):
+        jfault.prepare(None, plant.runs(KNOWN), [target])
+
+
 def test_an_unlabelled_mode_with_no_normal_operation_is_refused():
     target = [r.cut(200, 500).replace(label=None, onset=None) for r in tep.mode(3, [1, 4, 7], [0])]
     with pytest.raises(InputError, match="add a table of that, with the label normal"):

@@ -15,23 +15,31 @@ BLOCK, CALM = 50, 3.0
 ENOUGH = 200
 
 
+def _mean_squares(rows: Rows, recording: Recording) -> np.ndarray:
+    """Blocks x variables, of the deviations; infinite where the plant stands still."""
+    table = rows.cleaned(recording)
+    z = np.where(table.usable[:, None], rows.standardised(table), np.inf)
+    return (z[: len(z) // BLOCK * BLOCK].reshape(-1, BLOCK, z.shape[1]) ** 2).mean(1)
+
+
 def _calm_parts(target: Sequence[Recording], source: Sequence[Recording]) -> list[Recording]:
     """The calm stretches of the target's unlabelled tables, as normal tables; none if the source's normal will serve.
 
     Judged by the source's relations between variables, most healthy rows of another mode would be alarms.
     """
     unlabelled = [r for r in target if r.label is None]
-    if sum(map(len, unlabelled)) < ENOUGH or tables.knows_normal(target):
+    if sum(map(len, unlabelled)) < ENOUGH or tables.knows_normal(target) or not tables.knows_normal(source):
         return []
     rows, parts = Rows(columns=tables.shared_columns(target, source, quiet=True)), []
     own = rows.fit(target, source)
     if np.array_equal(np.asarray(own.centre), np.asarray(rows.fit(source, target).centre)):
         return []
-    for recording in unlabelled:
-        table = own.cleaned(recording)
-        z = np.where(table.usable[:, None], own.standardised(table), np.inf)
-        blocks = z[: len(z) // BLOCK * BLOCK].reshape(-1, BLOCK, z.shape[1])
-        calm = (blocks**2).mean(1).max(1) < CALM**2
+    squares = [_mean_squares(own, recording) for recording in unlabelled]
+    every = np.concatenate(squares)
+    # A fault widens the spread that is estimated from its own table, but not that of the typical block.
+    typical = np.clip(np.median(every, axis=0), 0.01, 1) if len(every) else 1
+    for recording, blocks in zip(unlabelled, squares, strict=True):
+        calm = (blocks / typical).max(1) < CALM**2
         edges = BLOCK * np.flatnonzero(np.diff(calm, prepend=False, append=False)).reshape(-1, 2)
         parts += [recording.cut(start, stop).replace(label=NORMAL) for start, stop in edges.tolist()]
     if sum(map(len, parts)) >= ENOUGH:
