@@ -234,7 +234,7 @@ HEADLINES = (
         "[Faults known by description](docs/fdat.md#results), among three",
         ("fdat_tep", "all-triples", "accuracy"),
         "fdat-tuned",
-        "eszsl-symptoms",
+        "fdat",
     ),
 )
 
