@@ -95,8 +95,9 @@ def test_wdcnn_equals_the_plain_one_and_adabn_takes_the_statistics_of_the_batch(
 
 
 @pytest.mark.parametrize("length", [1024, 7])
-@pytest.mark.parametrize("net", [WDCNN(3), ResNet1D(3, channels=(4, 8), blocks=1)], ids=["wdcnn", "resnet"])
+@pytest.mark.parametrize("net", [WDCNN(3), ResNet1D(3, channels=[4, 8], blocks=1)], ids=["wdcnn", "resnet"])
 def test_the_networks_keep_the_contract_at_any_length(net, length):
+    """The list makes the ResNet unhashable, as a user's network may be."""
     assert {"features", "logits"} <= set(contract.check(net, (length,), 3)[0])
 
 

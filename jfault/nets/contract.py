@@ -1,11 +1,11 @@
 """What jfault asks of a network, and the one place that calls one."""
 
 from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from functools import partial
 
 import jax
 import jax.numpy as jnp
-from flax import linen as nn
+from flax import linen as nn, struct
 from jax import Array
 from jaxtyping import PyTree
 
@@ -102,12 +102,16 @@ def activations(net: nn.Module, variables: PyTree, x: Array, *names: str) -> tup
     return in_batches(chosen, x)
 
 
-@lru_cache(32)
-def _trial(net: nn.Module, shape: tuple[int, ...], classes: int) -> tuple[Activations, PyTree]:
-    """The shapes of the activations and of the parameters."""
-    import chex
+class _Trial(struct.PyTreeNode):
+    """A run of a network in both modes, which ``jit`` traces once for each network, even one that cannot be hashed."""
 
-    def run(key: Array, x: Array) -> tuple[Activations, PyTree]:
+    net: nn.Module = struct.field(pytree_node=False)
+    classes: int = struct.field(pytree_node=False)
+
+    def run(self, x: Array) -> tuple[Activations, PyTree]:
+        import chex
+
+        net, classes, key = self.net, self.classes, jax.random.key(0)
         variables = initial(net, key, x)
         found: PyTree
         for found in (net.apply(variables, x, train=False), in_training(net, variables, x, key)[0]):
@@ -117,13 +121,12 @@ def _trial(net: nn.Module, shape: tuple[int, ...], classes: int) -> tuple[Activa
             chex.assert_tree_shape_prefix(found, (len(x),))
         return dict(found), variables["params"]
 
-    return jax.eval_shape(run, jax.eval_shape(jax.random.key, 0), jax.ShapeDtypeStruct((8, *shape), jnp.float32))
-
 
 def check(net: nn.Module, shape: tuple[int, ...], classes: int) -> tuple[list[str], list[str]]:
     """The names of a network's activations and of its top-level layers, or an error that states the contract."""
     try:
-        found, params = _trial(net, shape, classes)
+        examples = jax.ShapeDtypeStruct((8, *shape), jnp.float32)
+        found, params = jax.jit(_Trial.run).eval_shape(_Trial(net, classes), examples)
     except JfaultError:
         raise
     except Exception as error:  # A user's code can fail in any way.

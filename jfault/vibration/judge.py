@@ -55,7 +55,8 @@ class BearingJudge(Classes, Judge):
     """The judge of a machine, for any model on the ``orders`` front end: signal, speed, level, rotor and bearings.
 
     It looks for families of lines in the envelope spectra of ten bands, both whitened and plain. A long recording is
-    judged in stretches of about ten seconds, and the middle one by rank speaks for all.
+    judged in stretches of about ten seconds, and the middle one by rank speaks for all, unless it is ``ok`` while
+    others are alarms.
 
     Attributes:
         defects, levels, baseline: the thresholds for bearings, for the rotor, and against healthy recordings. A saved
