@@ -56,6 +56,7 @@ def _write_trainings(folder: Path, steps: int) -> None:
 
     from jfault.benchmarks import Task
     from jfault.benchmarks.running import training
+    from jfault.examples import domain
 
     trainings = []
     for a, b in PAIRS:
@@ -64,13 +65,12 @@ def _write_trainings(folder: Path, steps: int) -> None:
         for name, one in (chosen | {"": chosen[METHODS[0]].without_transfer()}).items():
             method, problem = jax.device_get(one.prepared)
             carries = [jax.jit(type(method).init)(method, jax.random.key(seed), problem) for seed in range(SEEDS)]
-            windows = [(one.front_end(r), problem.classes.index(r.label)) for r in task.target]
+            target = domain(one.front_end, task.target, problem.classes)
             trainings.append(
                 {"alignment": name, "first": jax.device_get([(c.variables["params"], c.critic) for c in carries])}
                 | {setting: getattr(method, setting) for setting in ("steps", "batch", "learning_rate", "beta")}
                 | {"warm_up": method.warm_up, "source": problem.source.x, "labels": problem.source.y}
-                | {"target": np.concatenate([x for x, _ in windows])}
-                | {"truth": np.concatenate([np.full(len(x), label) for x, label in windows])}
+                | {"target": target.x, "truth": target.y}
             )
     from benchmarks.torch_nets import weights
 

@@ -8,6 +8,7 @@ from jfault.data.recording import NORMAL, Recording
 from jfault.errors import InputError, warn
 from jfault.frontends import tables
 from jfault.frontends.rows import Rows
+from jfault.frontends.series import runs
 
 # A block of this many rows is calm if each variable's RMS deviation from normal is under this many spreads.
 BLOCK, CALM = 50, 3.0
@@ -40,8 +41,8 @@ def _calm_parts(target: Sequence[Recording], source: Sequence[Recording]) -> lis
     typical = np.clip(np.median(every, axis=0), 0.01, 1) if len(every) else 1
     for recording, blocks in zip(unlabelled, squares, strict=True):
         calm = (blocks / typical).max(1) < CALM**2
-        edges = BLOCK * np.flatnonzero(np.diff(calm, prepend=False, append=False)).reshape(-1, 2)
-        parts += [recording.cut(start, stop).replace(label=NORMAL) for start, stop in edges.tolist()]
+        spans = [(BLOCK * int(a), BLOCK * int(b)) for a, b in zip(*runs(calm), strict=True) if calm[a]]
+        parts += [recording.cut(*span).replace(label=NORMAL) for span in spans]
     if sum(map(len, parts)) >= ENOUGH:
         return parts
     if len(unlabelled) == len(target):
