@@ -11,7 +11,8 @@ from benchmarks.harness import OURS, Case
 
 _FTNN = ("steps", "ftnn-step")
 TASKS = {
-    **dict.fromkeys(("relu", "stored", "max_pool", "ring_squares"), _FTNN),
+    **dict.fromkeys(("relu", "stored", "max_pool", "biased_product", "ring_squares"), _FTNN),
+    **dict.fromkeys(("mean_square", "scaled"), ("steps", "wdcnn-step")),
     "norm_elu": ("steps", "bncnn-step"),
     "row_squares": ("mmd", "/linear"),
     "pair_squares": ("mmd", "/unbiased"),

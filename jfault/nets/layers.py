@@ -19,8 +19,8 @@ from jaxtyping import Array, Float
 from jfault.ops import tricks
 from jfault.ops.convolution import convolve
 
-# Arrays up to this size are not worth sharing out over threads.
-SMALL = 2**16
+# Arrays up to this size stay in a CPU's caches.
+SMALL = 2**18
 
 
 class Conv(nn.Conv):
@@ -37,19 +37,19 @@ class BatchNorm(nn.BatchNorm):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:  # type: ignore[override]
-        others, size = tuple(axis for axis in range(x.ndim) if axis != self.axis % x.ndim), x.shape[self.axis]
+        axis, size = self.axis % x.ndim, x.shape[self.axis]
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, size, jnp.float32)
         running_var = self.variable("batch_stats", "var", jnp.ones, size, jnp.float32)
         mean, var = running_mean.value, running_var.value
         if not self.use_running_average:
-            mean = x.mean(others)
-            var = jnp.maximum((x * x).mean(others) - mean**2, 0)
+            mean = x.mean(tuple(other for other in range(x.ndim) if other != axis))
+            var = jnp.maximum(tricks.mean_square(x, axis) - mean**2, 0)
             if not self.is_initializing():
                 running_mean.value = self.momentum * running_mean.value + (1 - self.momentum) * mean
                 running_var.value = self.momentum * running_var.value + (1 - self.momentum) * var
         gain = self.param("scale", nn.initializers.ones, size, jnp.float32) * jax.lax.rsqrt(var + self.epsilon)
         offset = self.param("bias", nn.initializers.zeros, size, jnp.float32) - mean * gain
-        return x * jnp.expand_dims(gain, others) + jnp.expand_dims(offset, others)
+        return tricks.scaled(x, gain, offset, axis)
 
 
 def fold(x: Float[Array, "batch length"], phases: int) -> Float[Array, "phases n batch"]:
@@ -77,18 +77,21 @@ class Conv1d(nn.Module):
         taps, slack = kernel.reshape(-1, self.features).T, reach * self.phases - self.width
         shifted = [jnp.pad(taps, ((0, 0), (p * shape[1], (slack - p) * shape[1]))) for p in range(self.phases)]
         band = jnp.concatenate(shifted)
+        bias = None
+        if self.use_bias:
+            bias = jnp.tile(self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32), self.phases)
         # Either the input or the output is held ``reach`` times over: whichever has fewer rows.
         if rows < new_rows or (rows == new_rows and x.size <= SMALL):
-            y = band @ jnp.concatenate([x[:, i : i + new_n] for i in range(reach)]).reshape(reach * rows, -1)
+            patches = jnp.concatenate([x[:, i : i + new_n] for i in range(reach)])
+            if bias is not None and len(patches) < new_rows and new_rows * x[0].size > SMALL:
+                return tricks.biased_product(band, bias, patches)
+            y = band @ patches.reshape(reach * rows, -1)
         else:
             parts = jnp.concatenate(jnp.split(band, reach, axis=1)) @ x.reshape(rows, -1)
             blocks = jnp.unstack(parts.reshape(reach, new_rows, n, -1))
             y = reduce(jnp.add, [block[:, i : i + new_n] for i, block in enumerate(blocks)])
         y = y.reshape(new_rows, new_n, *batch)
-        if self.use_bias:
-            bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
-            y += jnp.tile(bias, self.phases).reshape(-1, *(1,) * (y.ndim - 1))
-        return y
+        return y if bias is None else y + bias.reshape(-1, *(1,) * (y.ndim - 1))
 
 
 def padded_conv(x: Float[Array, "channels n batch"], features: int, width: int, name: str) -> Array:

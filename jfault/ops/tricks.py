@@ -113,6 +113,69 @@ def _with_gradient(function: F, backward: Callable[..., PyTree]) -> F:
     return fast  # type: ignore[return-value]
 
 
+def _others(x: Array, axis: int) -> tuple[int, ...]:
+    return tuple(other for other in range(x.ndim) if other != axis)
+
+
+def _product_sums(x: Array, y: Array, axis: int) -> Array:
+    """For each channel. A CPU writes out whatever it sums, so the eighths of the product are added up first."""
+    others = _others(x, axis)
+    pieces = (jnp.split(factor, math.gcd(x.shape[others[0]], 8), others[0]) for factor in (x, y))
+    return reduce(jnp.add, map(jnp.multiply, *pieces)).sum(others)
+
+
+def _along(axis: int, values: Array, x: Array) -> Array:
+    return values.reshape(-1, *[1] * (x.ndim - 1 - axis))
+
+
+@_instead_of(lambda x, axis: (x * x).mean(_others(x, axis)))
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def mean_square(x: Array, axis: int) -> Array:
+    """Of each channel along ``axis``."""
+    return _product_sums(x, x, axis) * (x.shape[axis] / x.size)
+
+
+mean_square.defjvp(lambda axis, x, dx: (mean_square(x[0], axis), 2 * (dx[0] * x[0]).mean(_others(x[0], axis))))
+
+
+def _scaled(x: Array, gain: Array, offset: Array, axis: int) -> Array:
+    return x * _along(axis, gain, x) + _along(axis, offset, x)
+
+
+@_instead_of(_scaled)
+@partial(jax.custom_vjp, nondiff_argnums=(3,))
+def scaled(x: Array, gain: Array, offset: Array, axis: int) -> Array:
+    """With a gain and an offset for each channel along ``axis``."""
+    return _scaled(x, gain, offset, axis)
+
+
+def _scaled_backward(axis: int, saved: tuple[Array, Array], g: Array) -> tuple[Array, Array, Array]:
+    return g * _along(axis, saved[1], g), _product_sums(g, saved[0], axis), g.sum(_others(g, axis))
+
+
+scaled.defvjp(lambda x, gain, offset, axis: (_scaled(x, gain, offset, axis), (x, gain)), _scaled_backward)
+
+
+def _biased(weights: Array, bias: Array, x: Array) -> Array:
+    return (weights @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:]) + _along(0, bias, x)
+
+
+def _biased_backward(inputs: tuple[Array, ...], y: Array, g: Array) -> tuple[Array, ...]:
+    """The term that is 0 gives ``g`` a second use. With one, XLA would work it out flattened, several times slower."""
+    weights, _, x = inputs
+    g = stored(g)
+    flat, corner = g.reshape(len(g), -1), g[:, *[0] * (g.ndim - 1)]
+    both = flat @ jnp.concatenate([x, jnp.ones_like(x[:1])]).reshape(len(x) + 1, -1).T
+    return both[:, :-1], both[:, -1] + 0 * corner, (weights.T @ flat).reshape(x.shape)
+
+
+@_instead_of(_biased)
+@partial(_with_gradient, backward=_biased_backward)
+def biased_product(weights: Float[Array, "rows d"], bias: Float[Array, " rows"], x: Float[Array, "d ..."]) -> Array:
+    """For a small ``d``. As the weight of a row of ones, the bias needs no pass of its own over the gradient."""
+    return _biased(weights, bias, x)
+
+
 def in_both_modes(function: Callable[..., Array]) -> Callable[..., Array]:
     """A scalar function that uses the written gradients below, made to work under ``jvp`` and ``hessian`` too."""
     both = jax.custom_jvp(function)
