@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import chex
@@ -15,7 +16,7 @@ import toy
 from toy import GRID, PROBLEM, STAGES, Config
 
 from jfault.errors import DivergenceError, InputError
-from jfault.training import loop, runner
+from jfault.training import chunks, loop, runner
 from jfault.training.sweep import sweep
 
 
@@ -110,6 +111,49 @@ def test_a_checkpoint_of_other_code_is_not_resumed(tmp_path, monkeypatch):
     assert list(tmp_path.glob("chunk-*/jfault.json"))
     resumed, fresh = (sweep(scaled(0.9), Config(0.001), PROBLEM, resume=folder) for folder in (tmp_path, None))
     np.testing.assert_array_equal(resumed.results, fresh.results)
+
+
+def on_threads(step, **options):
+    """The names of the threads that ran the steps' programs."""
+    names, run_chunk = set(), runner.run_chunk
+    with pytest.MonkeyPatch.context() as patch:
+        noted = lambda *a, **k: names.add(threading.current_thread().name) or run_chunk(*a, **k)  # noqa: E731
+        patch.setattr("jfault.training.sweep.run_chunk", noted)
+        members = sweep([dataclasses.replace(STAGES[0], step=step)], Config(), PROBLEM, seeds=4, **options)
+    return members, names - {"MainThread"}
+
+
+def test_on_a_cpu_large_members_train_on_threads_exactly_as_they_would_alone(monkeypatch):
+    assert not on_threads(toy.step)[1]
+    monkeypatch.setattr(chunks, "TINY_BYTES", 0)
+    members, threads = on_threads(toy.step)
+    assert bool(threads) == (jax.default_backend() == "cpu")
+    if threads:
+        np.testing.assert_array_equal(members[3], sweep(STAGES[:1], Config(), PROBLEM, seeds=[3])[0])
+
+
+def test_threads_are_not_used_where_they_would_hang_or_lose_the_callers_context():
+    def with_lapack(*arguments):
+        weights, loss = toy.step(*arguments)
+        return weights, loss + 0 * jax.numpy.linalg.eigvalsh(loss * np.ones((4, 2, 2), "f")).sum()
+
+    assert not on_threads(with_lapack, chunk=1)[1]
+    with jax.default_matmul_precision("bfloat16"):
+        assert not on_threads(toy.step, chunk=1)[1]
+
+
+def test_an_error_in_one_chunk_stops_the_others():
+    begun = []
+
+    def run(number, tick):
+        begun.append(number)
+        while number != 1:
+            tick(1)
+        raise InputError("chunk 1")
+
+    with pytest.raises(InputError, match="chunk 1"):
+        chunks.run_all(chunks.Chunks(number=1000, size=1, threads=2), run, lambda steps: None)
+    assert len(begun) < 5
 
 
 def test_a_static_setting_cannot_be_swept():

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
+from threading import RLock
 from typing import NamedTuple
 
 import jax
@@ -18,6 +19,8 @@ from jfault.training.loop import Stage
 FIRST_STRETCH, STRETCH_SECONDS = 8, 4.0
 CHECKPOINT_SECONDS = 20.0
 KIND = "training checkpoint"
+# Threads take turns to start a program, so that only the first compiles it, and to use Orbax. They run side by side.
+_TURN = RLock()
 
 
 class Outcome(NamedTuple):
@@ -35,12 +38,14 @@ class Resumption(NamedTuple):
     program: Callable[[], str]
 
     def load(self) -> dict[str, PyTree] | None:
-        saved = checkpoint.load(self.folder, kind=KIND) if (self.folder / checkpoint.HEADER).exists() else None
-        return saved if saved and saved["program"] == self.program() else None
+        with _TURN:
+            saved = checkpoint.load(self.folder, kind=KIND) if (self.folder / checkpoint.HEADER).exists() else None
+            return saved if saved and saved["program"] == self.program() else None
 
     def save(self, stage: int, step: int, so_far: Outcome) -> None:
         content = so_far._replace(result=jax.tree.leaves(so_far.result))._asdict() | {"stage": stage, "step": step}
-        checkpoint.save(self.folder, content | {"program": self.program()}, kind=KIND, overwrite=True)
+        with _TURN:
+            checkpoint.save(self.folder, content | {"program": self.program()}, kind=KIND, overwrite=True)
 
 
 def _over_members(function: Callable[..., PyTree], mesh: Mesh, **options: PyTree) -> Callable[..., PyTree]:
@@ -58,6 +63,11 @@ def _over_members(function: Callable[..., PyTree], mesh: Mesh, **options: PyTree
         local, mesh=mesh, in_specs=(PartitionSpec(), split, split), out_specs=split, check_vma=False
     )
     return jax.jit(sharded if mesh.size > 1 else local, **options)
+
+
+def _started(program: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+    with _TURN:
+        return program(*arguments)
 
 
 @cache
@@ -110,8 +120,10 @@ def run_chunk(
     def restored(function: Callable[..., PyTree], state: PyTree) -> PyTree:
         return jax.tree.unflatten(jax.tree.structure(jax.eval_shape(function, problem, own, state)), saved["result"])
 
-    for number, stage in enumerate(stages):
-        begin, advance, finish = _programs(stage, number, mesh)
+    with _TURN:
+        programs = [_programs(stage, number, mesh) for number, stage in enumerate(stages)]
+        measured = _measurer(measure, mesh) if measure else lambda problem, own, state: state
+    for number, (stage, (begin, advance, finish)) in enumerate(zip(stages, programs, strict=True)):
         steps, stretch = stage.steps(configs), FIRST_STRETCH
         if number < saved["stage"]:
             state = jax.eval_shape(finish, problem, own, jax.eval_shape(begin, problem, own, state))
@@ -119,12 +131,12 @@ def run_chunk(
             tick(steps)
             continue
         step = saved["step"] if number == saved["stage"] else 0
-        run = jax.device_put(restored(begin, state) if step else begin(problem, own, state), split)
+        run = jax.device_put(restored(begin, state) if step else _started(begin, problem, own, state), split)
         tick(step)
 
         while step < steps and not (step and diverged_at.all()):
             started, stop = time.monotonic(), min(step + stretch, steps)
-            run, metrics = advance((problem, np.int32(step), np.int32(stop)), own, run)
+            run, metrics = _started(advance, (problem, np.int32(step), np.int32(stop)), own, run)
             for name, values in jax.device_get(metrics).items():
                 kept = history.setdefault(name, np.full((len(seeds), total), np.nan, np.float32))
                 kept[:, offset + step : offset + stop] = values[:, step:stop]
@@ -136,8 +148,7 @@ def run_chunk(
             if resumption and step < steps and now - last_save > CHECKPOINT_SECONDS:
                 resumption.save(number, step, Outcome(run, history, diverged_at))
                 last_save = time.monotonic()
-        state, offset = finish(problem, own, run), offset + steps
+        state, offset = _started(finish, problem, own, run), offset + steps
 
-    measured = _measurer(measure, mesh) if measure else lambda problem, own, state: state
-    result = restored(measured, state) if saved["stage"] == len(stages) else measured(problem, own, state)
+    result = restored(measured, state) if saved["stage"] == len(stages) else _started(measured, problem, own, state)
     return Outcome(jax.device_get(result), history, diverged_at)

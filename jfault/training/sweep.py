@@ -1,4 +1,4 @@
-"""Many trainings from one compilation: ``vmap`` within a device, sharded over devices, shared out over hosts."""
+"""Many trainings from one compilation: ``vmap`` or threads on a device, sharded over devices, shared out over hosts."""
 
 import contextlib
 import itertools
@@ -12,19 +12,15 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from jax.extend.core import Jaxpr, jaxprs_in_params
 from jaxtyping import PyTree
 
 from jfault.errors import DivergenceError, UsageError
 from jfault.ops.precision import devices_for, precision_of
 from jfault.progress import progress_bar
-from jfault.training import checkpoint, loop
+from jfault.training import checkpoint, chunks, loop
 from jfault.training.loop import Stage
-from jfault.training.runner import Resumption, run_chunk
+from jfault.training.runner import Outcome, Resumption, run_chunk
 from jfault.training.settings import normalised, override, settings
-
-# A CPU reports no limit, and gains from ``vmap`` only while a chunk's arrays stay near the size of its caches.
-CPU_BYTES = 256 * 2**20
 
 Grid = Mapping[str, Sequence[float]]
 
@@ -71,15 +67,6 @@ def _members(config: PyTree, seeds: Sequence[int], grid: Grid) -> list[dict[str,
     return members
 
 
-def _bytes(jaxpr: Jaxpr) -> int:
-    """The size of all the arrays that a program makes, an upper bound on the memory that it holds at once."""
-    total = 0
-    for equation in jaxpr.eqns:
-        inner = sum(_bytes(part) for part in jaxprs_in_params(equation.params))
-        total += inner or sum(4 * math.prod(getattr(var.aval, "shape", ())) for var in equation.outvars)
-    return total
-
-
 def fingerprint(text: object, arrays: Sequence[PyTree]) -> str:
     """A hash of a description, less the memory addresses of any functions in it, and of some arrays."""
     return checkpoint.digest(re.sub(r"0x[0-9a-f]+", "", str(text)), [np.asarray(array) for array in arrays])[:16]
@@ -107,7 +94,8 @@ def sweep(
         seeds: the seeds, or how many, from 0.
         grid: values for some of the config's traced fields.
         measure: a pure ``(state, config, problem) -> arrays``, kept in place of each state.
-        chunk: members on a device at once; by default as many as fit in its memory.
+        chunk: members in one ``vmap``. By default as many as fit in an accelerator's memory; on a CPU, each member but
+            the tiniest trains on a thread of its own.
         devices: this host's devices to use; by default all.
         resume: a folder for checkpoints. The same call picks up from them, and removes them when it is done.
         progress: whether to show a bar on a terminal.
@@ -121,36 +109,39 @@ def sweep(
     share = math.ceil(len(members) / hosts)
     devices = list(devices or devices_for(problem))[:share]
     folders: list[Path] = []
-    outcomes, title = [], " and ".join(stage.name for stage in stages if stage.steps(config))
+    title = " and ".join(stage.name for stage in stages if stage.steps(config))
 
     def whole(config: PyTree, problem: PyTree) -> PyTree:
         state = loop.fit(stages, jax.random.key(0), config, problem)
         return measure(state, config, problem) if measure else state
 
-    program = cache(lambda: jax.make_jaxpr(whole)(config, problem))
+    program = cache(lambda: jax.make_jaxpr(whole)(jax.tree.map(np.asarray, config), problem))
     digest = cache(lambda: fingerprint(program(), program().consts))
-    with precision_of(problem):
-        room = (devices[0].memory_stats() or {}).get("bytes_limit", CPU_BYTES)
-        most = chunk or (1 if share <= len(devices) else max(1, room // max(_bytes(program().jaxpr), 1)))
-        chunks = math.ceil(share / (most * len(devices)))
-        size = len(devices) * math.ceil(share / (chunks * len(devices)))
-        with progress_bar(title, chunks * sum(stage.steps(config) for stage in stages) or None, progress) as tick:
-            for number in range(chunks):
-                # The last chunk is filled with repeats, so that every chunk has the one compiled shape.
-                first = jax.process_index() * share + number * size
-                rows = [min(first + i, len(members) - 1) for i in range(size)]
-                own_seeds = np.array([members[row]["seed"] for row in rows], np.uint32)
-                own = own_seeds, jax.tree.map(lambda *leaves: np.array(leaves), *(configs[row] for row in rows))
-                kept = None
-                if resume:
-                    leaves, layout = jax.tree.flatten((own, problem, first))
-                    folders.append(Path(resume) / f"chunk-{fingerprint(layout, leaves)}")
-                    kept = Resumption(folders[-1], digest)
-                outcomes.append(run_chunk(stages, *own, problem, devices, measure=measure, tick=tick, resumption=kept))
-                if kept and (number + 1 < chunks or hosts > 1):
-                    kept.save(len(stages), 0, outcomes[-1])
+    data = cache(lambda: fingerprint(jax.tree.structure(problem), jax.tree.leaves(problem)))
 
-        outcome = jax.tree.map(lambda *parts: np.concatenate(parts)[:share], *outcomes)
+    def run(number: int, tick: chunks.Tick) -> Outcome:
+        # The last chunk is filled with repeats, so that every chunk has the one compiled shape.
+        first = jax.process_index() * share + number * parts.size
+        rows = [min(first + i, len(members) - 1) for i in range(parts.size)]
+        own_seeds = np.array([members[row]["seed"] for row in rows], np.uint32)
+        own = own_seeds, jax.tree.map(lambda *leaves: np.array(leaves), *(configs[row] for row in rows))
+        kept = None
+        if resume:
+            leaves, layout = jax.tree.flatten((own, first))
+            folders.append(folder := Path(resume) / f"chunk-{fingerprint((layout, data()), leaves)}")
+            kept = Resumption(folder, digest)
+        outcome = run_chunk(stages, *own, shared, devices, measure=measure, tick=tick, resumption=kept)
+        if kept and (parts.number > 1 or hosts > 1):
+            kept.save(len(stages), 0, outcome)
+        return outcome
+
+    with precision_of(problem):
+        parts = chunks.divide(share, devices, chunk, lambda: program().jaxpr)
+        # The threads share one copy of the data.
+        shared = jax.device_put(problem, devices[0]) if parts.threads > 1 else problem
+        with progress_bar(title, parts.number * sum(stage.steps(config) for stage in stages) or None, progress) as tick:
+            outcomes = chunks.run_all(parts, run, tick)
+        outcome = jax.tree.map(lambda *each: np.concatenate(each)[:share], *outcomes)
         if hosts > 1:
             from jax.experimental.multihost_utils import live_devices, process_allgather
 
