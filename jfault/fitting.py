@@ -103,12 +103,21 @@ class Training:
         method, problem = self.prepared
         return self.model(*method.run(problem, seed, resume, progress), seed)
 
-    def run_seeds(self, seeds: Sequence[int], resume: PathLike | None, progress: bool) -> list[Model | None]:
-        """A model for each seed, or None where it diverged. They train together if JAX can trace the method."""
-        method, problem = self.prepared
-        if type(method).run is not Method.run:
+    def run_seeds(
+        self, seeds: Sequence[int], resume: PathLike | None, progress: bool, beside: Sequence[Method] = ()
+    ) -> list[Model | None]:
+        """A model for each seed, or None where it diverged. They train together if JAX can trace the method.
+
+        ``beside`` has the methods that are run before or after this one, with which it may share its compilation.
+        """
+        if type(self.recipe.method).run is not Method.run:
             return [self.run(seed, resume, progress) for seed in seeds]
+        shared = self.recipe.method.compiled_with(beside)
+        training = self if shared is self.recipe.method else self.with_method(shared, self.problem, "shared")
+        method, problem = training.prepared
         members = engine.sweep(method.stages, method, problem, seeds=seeds, resume=resume, progress=progress)
+        own = {name: values for name, values in members.history.items() if not np.isnan(values).all()}
+        members = replace(members, history=own)
         return [
             None if members.diverged_at[i] else self.model(members[i], members.history_of(i), seed)
             for i, seed in enumerate(seeds)

@@ -23,7 +23,7 @@ from jfault.training import checkpoint
 from jfault.training.checkpoint import PRETRAINED, PathLike
 
 # Examples are predicted in batches of one shape, so that no length of file needs a new compilation.
-BATCH_BYTES = 2**18
+BATCH_BYTES, MOST_ROWS, MOST_WINDOWS = 2**18, 256, 64
 
 _compiled = jax.jit(lambda function, state, x: function(state, x), static_argnums=0)
 
@@ -70,7 +70,8 @@ class Model:
         """``function(state, x)`` as NumPy arrays, for a pure function that treats the examples apart."""
         if not self.state.compiled:
             return jax.device_get(function(self.state, x))
-        size, parts = int(np.clip(BATCH_BYTES // x[0].nbytes, 1, 256)), []
+        most = MOST_ROWS if self.front_end.per_row else MOST_WINDOWS
+        size, parts = int(np.clip(BATCH_BYTES // x[0].nbytes, 1, most)), []
         with precision_of(self.state), full_precision():
             for start in range(0, len(x), size):
                 batch = x[start : start + size]

@@ -1,12 +1,14 @@
 from pathlib import Path
 
+import chex
+import jax
 import numpy as np
 import pytest
 from baselines.adapters import Skada
 from flax import linen as nn
 
 import jfault
-from jfault import Orders, Recipe, Recording, benchmarks
+from jfault import Orders, Recipe, Recording, alignments, benchmarks
 from jfault.benchmarks import Comparison, Task, running
 from jfault.data import splits
 from jfault.datasets.simulated import bearing
@@ -85,6 +87,27 @@ def test_networks_train_together_beside_one_baseline_with_several_sources():
     assert (results.frame["gain"] == 1 - results.frame["no_adaptation"]).all()
     assert [len(model.history["loss"]) for model in seen["adabn"]] == [60, 60]
     assert seen["adabn"][0].info["notes"] == ["Sources: a (3 recordings), b (2 recordings)"]
+
+
+def test_alignments_share_one_program_and_each_trains_as_it_would_alone(monkeypatch):
+    def shift(source, target):
+        return ((source.mean(0) - target.mean(0)) ** 2).sum()
+
+    each = [alignments.Coral(), alignments.DANN(hidden=4), shift, alignments.DANN(ramp=1.0, hidden=4)]
+    recipes = [jfault.recipes.adapt(net=Tiny, alignment=one, front_end=Spectrum(count=4), steps=12) for one in each]
+    programs, found, sweep = set(), [], jfault.fitting.engine.sweep
+
+    def noted(stages, method, *arguments, **options):
+        programs.add(jax.tree.structure(method))
+        return sweep(stages, method, *arguments, **options)
+
+    monkeypatch.setattr(jfault.fitting.engine, "sweep", noted)
+    jfault.benchmark(TASK, recipes, seeds=1, inspect=lambda task, name, models: found.extend(models))
+    assert len(programs) == (2 if jax.default_backend() == "cpu" else 5)  # One is the baseline's.
+    for recipe, model in zip(recipes[1:], found[1:], strict=True):
+        alone = running.training(TASK, recipe).run()
+        assert model.info == alone.info
+        chex.assert_trees_all_close((model.history, model.state), (alone.history, alone.state), rtol=1e-3, atol=1e-4)
 
 
 def test_no_method_gets_the_labels_and_a_papers_name_is_the_paper():

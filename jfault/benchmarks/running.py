@@ -21,10 +21,11 @@ from jfault.benchmarks.tasks import Task
 from jfault.data.recording import NORMAL, UNKNOWN, Recording
 from jfault.errors import UsageError, one_of, visible
 from jfault.fitting import Request, Training
+from jfault.methods.base import Method
 from jfault.model import Model
 from jfault.recipes import Recipe
 from jfault.training.checkpoint import PathLike
-from jfault.training.settings import settings as settings_of
+from jfault.training.settings import override, settings as settings_of
 from jfault.training.sweep import fingerprint
 from jfault.workflows.evaluation import tally
 
@@ -47,12 +48,15 @@ def _named(methods: Iterable[str | Recipe]) -> dict[str, str | Recipe]:
     return found
 
 
-def _settable(method: str | Recipe) -> set[str]:
-    """The settings that it has. The default has none here, as it stands for what a user gets."""
-    if method == DEFAULT:
-        return set()
-    config = (auto.NAMED[method] if isinstance(method, str) else method).method
-    return {name for name, s in settings_of(config).items() if s.field.name not in getattr(s.owner, "unused", ())}
+def _config(method: str | Recipe) -> Method:
+    return (auto.NAMED[method] if isinstance(method, str) else method).method
+
+
+def _own(method: str | Recipe, settings: Mapping[str, object] | None) -> dict[str, object]:
+    """Those of the settings that it has. The default has none here, as it stands for what a user gets."""
+    known = {} if method == DEFAULT else settings_of(_config(method))
+    used = {name for name, s in known.items() if s.field.name not in getattr(s.owner, "unused", ())}
+    return {name: value for name, value in (settings or {}).items() if name in used}
 
 
 def training(task: Task, method: str | Recipe, settings: Mapping[str, object] | None = None) -> Training:
@@ -60,24 +64,23 @@ def training(task: Task, method: str | Recipe, settings: Mapping[str, object] | 
     paper = isinstance(method, str) and method != DEFAULT and auto.NAMED[method].published
     target = [recording.replace(label=None, onset=None) for recording in task.target]
     request = Request(None if method == DEFAULT else method, task.source, target, "paper" if paper else "tuned")
-    own = {name: value for name, value in (settings or {}).items() if name in _settable(method)}
-    chosen = auto.choose(replace(request, settings=own, origins=task.origins))
+    chosen = auto.choose(replace(request, settings=_own(method, settings), origins=task.origins))
     if chosen.recipe.name == "cnn" and (plain := chosen.without_transfer()):
         return replace(plain, recipe=replace(plain.recipe, name="cnn"))
     return chosen
 
 
-def _outcome(model: Model, recording: Recording, examples: np.ndarray, novel: bool) -> Row:
+def _outcome(model: Model, recording: Recording, probabilities: np.ndarray, novel: bool) -> Row:
     """``right`` is 0 or 1, or for a table a share of its rows. For a novel class ``unknown`` is right too."""
     found = tally(model, recording)
     verdicts = sum(map(Counter, found.confusion.values()), Counter[str]())
-    likeliest = np.array([name.casefold() for name in model.classes])[model.predict(examples)[0].argmax(1)]
-    labels = [str(label).casefold() for label in model.front_end.labelled_part(recording).labels(len(examples))]
+    likeliest = np.array([name.casefold() for name in model.classes])[probabilities.argmax(1)]
+    labels = [str(label).casefold() for label in model.front_end.labelled_part(recording).labels(len(likeliest))]
     return {
         "verdict": verdicts.most_common(1)[0][0],
         "right": found.accuracy + novel * found.share(UNKNOWN),
         "false_alarm": found.false_alarms if NORMAL in model.classes else None,
-        "windows": len(examples),
+        "windows": len(likeliest),
         "windows_right": int((likeliest == labels).sum()),
     }
 
@@ -87,6 +90,7 @@ class _Runner:
     """Methods that differ only in their use of the target share one baseline, as do tasks with one source."""
 
     seeds: Sequence[int]
+    methods: Sequence[Method]
     resume: Path | None
     progress: bool
     inspect: Inspector | None
@@ -103,8 +107,14 @@ class _Runner:
     def _scored(self, task: Task, training: Training, models: Models) -> list[list[Row]]:
         """For each seed, an outcome for each recording. They are empty where the training diverged."""
         front_end = training.front_end
-        tests = [(r, np.asarray(front_end(front_end.labelled_part(r))), task.is_novel(r)) for r in task.scored]
-        return [[_outcome(model, *test) if model else {} for test in tests] for model in models]
+        examples = [np.asarray(front_end(front_end.labelled_part(r))) for r in task.scored]
+        joined, ends = np.concatenate(examples), np.cumsum([len(x) for x in examples])
+
+        def outcomes(model: Model) -> list[Row]:
+            each = zip(task.scored, np.split(model.predict(joined)[0], ends[:-1]), strict=True)
+            return [_outcome(model, r, probabilities, task.is_novel(r)) for r, probabilities in each]
+
+        return [outcomes(model) if model else [{}] * len(examples) for model in models]
 
     def _baseline(self, task: Task, training: Training) -> tuple[Models, list[list[Row]]]:
         key = self._key(training)
@@ -117,7 +127,7 @@ class _Runner:
 
     def _rows(self, task: Task, name: str, training: Training) -> list[Row]:
         if len(training.problem.target.x):
-            models: Models = training.run_seeds(self.seeds, self.resume, self.progress)
+            models: Models = training.run_seeds(self.seeds, self.resume, self.progress, self.methods)
             own, plain = self._scored(task, training, models), training.without_transfer()
             without = self._baseline(task, plain)[1] if plain else [[{}] * len(task.scored)] * len(own)
         else:
@@ -174,7 +184,7 @@ def benchmark(
     Args:
         tasks: names, prefixes or patterns, as `jfault.benchmarks.names` takes them; or a `Task` of your own data.
         methods: recipes; the names of those in `jfault.recipes`; or ``"default"``, for what `jfault.train` chooses.
-        seeds: the seeds, or how many, from 0. They train together under ``vmap``.
+        seeds: the seeds, or how many, from 0. They train together, as in a sweep.
         settings: for every method that has them, such as ``{"steps": 300}``. They leave ``"default"`` as it is.
         resume: a folder from which the same call picks up after an interruption. It is cleared at the end.
         simulated: whether named tasks get simulated stand-ins for their data, with no download.
@@ -185,14 +195,14 @@ def benchmark(
     wanted = [tasks] if isinstance(tasks, str | Task) else list(tasks)
     chosen = list(dict.fromkeys(t for w in wanted for t in ([w] if isinstance(w, Task) else catalogue.names(w))))
     named = _named([methods] if isinstance(methods, str | Recipe) else methods)
-    runner = _Runner(
-        list(range(seeds) if isinstance(seeds, int) else seeds), Path(resume) if resume else None, progress, inspect
-    )
+    configs = [override(_config(method), _own(method, settings)) for method in named.values() if method != DEFAULT]
+    seeds = list(range(seeds) if isinstance(seeds, int) else seeds)
+    runner = _Runner(seeds, configs, Path(resume) if resume else None, progress, inspect)
     if not (chosen and named and runner.seeds):
         raise UsageError("a benchmark needs at least one task, one method and one seed")
     if len({task if isinstance(task, str) else task.name for task in chosen}) < len(chosen):
         raise UsageError("two of the tasks have the same name")
-    if unused := (settings or {}).keys() - set().union(*map(_settable, named.values())):
+    if unused := (settings or {}).keys() - {name for method in named.values() for name in _own(method, settings)}:
         raise UsageError(f"none of the methods has the setting {', '.join(sorted(unused))}")
     for task in chosen:
         if isinstance(task, Task):

@@ -39,7 +39,7 @@ def low_pass(signal: np.ndarray, cutoff: float) -> np.ndarray:
 def standardise(x: np.ndarray) -> np.ndarray:
     """Each row with mean 0 and standard deviation 1; a constant row becomes zeros."""
     x = x - x.mean(axis=-1, keepdims=True)
-    spread = x.std(axis=-1, keepdims=True)
+    spread = np.sqrt(np.vecdot(x, x)[..., None] / x.shape[-1])
     return x / np.where(spread > 0, spread, 1)
 
 
@@ -129,6 +129,8 @@ class Spectrum(Raw):
     floor: float = 1e-2
 
     def __call__(self, recording: Recording) -> np.ndarray:
+        from scipy.fft import rfft
+
         tapered = self.windows(recording) * np.hanning(self.length).astype(np.float32)
-        amplitude = np.abs(np.fft.rfft(tapered)[:, 1 : int(self.length // 2 * self.band)])
+        amplitude = np.abs(rfft(tapered)[:, 1 : int(self.length // 2 * self.band)])
         return standardise(np.log(amplitude + self.floor) @ triangles(amplitude.shape[1], self.bands, self.overlap))

@@ -1,5 +1,6 @@
 """Unsupervised adaptation: one network learns the source's classes while it aligns the target with the source."""
 
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, Self
 
 import jax
@@ -8,10 +9,12 @@ from jax import Array
 from jaxtyping import PyTree
 
 from jfault.alignments import MMD, Alignment, Batch, as_alignment
+from jfault.alignments.choice import Choice
 from jfault.errors import UsageError, one_of
-from jfault.methods.base import UNLABELLED, Problem
+from jfault.methods.base import UNLABELLED, Method, Problem
 from jfault.methods.classifier import Boundary, Classifier
 from jfault.methods.network import NetworkMethod
+from jfault.methods.sampling import pick
 from jfault.nets import contract
 from jfault.ops import groups
 from jfault.ops.distances import distances
@@ -29,6 +32,11 @@ class Carry(NamedTuple):
     optimiser: PyTree
     pooled: Array
     augment: PyTree
+
+
+def _below(bits: Array, count: Array | int) -> Array:
+    """Random whole numbers below ``count``, from 32 random bits each."""
+    return jax.lax.rem(bits, jnp.asarray(count, jnp.uint32)).astype(jnp.int32)
 
 
 class Adapt(NetworkMethod):
@@ -82,18 +90,23 @@ class Adapt(NetworkMethod):
         Of several sources it takes one at random, so that each is aligned with the target, and all count the same.
         """
         source, target = problem.source, problem.target
-        keys = jax.random.split(key, 3)
+        # On a CPU every call to the generator is slow to compile, so one serves for the whole batch.
+        for_source, for_target, for_origin = jax.random.bits(key, (3, self.batch), jnp.uint32)
         even = jnp.where(source.y < 0, 0, 1 / groups.sizes(source.y, len(problem.classes))[source.y])
         share = even if self.by_recording else None
         if problem.origins is not None:
             origins = problem.origins[source.group]
-            one = jax.random.randint(jax.random.fold_in(key, 3), (), 0, origins.max() + 1, jnp.int32)
+            one = _below(for_origin[0], origins.max() + 1)
             share = jnp.where(origins == one, 1.0 if share is None else share, 0)
-        s = jax.random.choice(keys[0], len(source.x), (self.batch,), p=share)
-        t = jax.random.choice(keys[1], len(target.x), (self.batch,)) if len(target.x) else s[:0]
+        if share is None:
+            s = _below(for_source, len(source.x))
+        else:
+            s = pick(_below(for_source, 2**24).astype(jnp.float32) / 2**24, jnp.cumsum(share))
+        t = _below(for_target, len(target.x)) if len(target.x) else s[:0]
         x = problem.examples_at(jnp.concatenate([s, len(source.x) + t]))
         if augment:
-            x = augment(keys[2], x, jnp.pad(source.y[s], (0, len(t)), constant_values=UNLABELLED), jnp.zeros_like(x))
+            labels = jnp.pad(source.y[s], (0, len(t)), constant_values=UNLABELLED)
+            x = augment(jax.random.fold_in(key, 3 * self.batch), x, labels, jnp.zeros_like(x))
         return x, source.y[s], target.group[t] if len(t) else t
 
     def _batch(self, acts: contract.Activations, labels: Array, progress: Array, key: Array) -> Batch:
@@ -143,7 +156,7 @@ class Adapt(NetworkMethod):
         import optax
 
         x, labels, recordings = self.draw(key, problem, carry.augment)
-        for_dropout, for_alignment = jax.random.split(jax.random.fold_in(key, self.steps + 3))
+        for_dropout, for_alignment = jax.random.split(jax.random.fold_in(key, 3 * self.batch + 1))
         progress = index.astype(jnp.float32) / self.steps
 
         def objective(trained: PyTree) -> tuple[Array, PyTree]:
@@ -185,6 +198,14 @@ class Adapt(NetworkMethod):
         gaps = distances(state.activations(problem.target.x, layer)[0], groups.means(source, y, classes))
         nearest, _ = jax.lax.top_k(-jnp.where(groups.sizes(y, classes) > 0, gaps, jnp.inf), 2)
         return accuracy * jnp.where(nearest[:, 1] < 0, 1 - nearest[:, 0] / nearest[:, 1], 0).mean()
+
+    def compiled_with(self, others: Sequence[Method]) -> Self:
+        """Under the ``vmap`` of an accelerator every step would work out all the alignments, so only a CPU shares."""
+        if not self.alignment or jax.default_backend() != "cpu":
+            return self
+        rest: PyTree = jax.tree.structure(self.replace(alignment=None))
+        alike = [m for m in others if isinstance(m, Adapt) and rest == jax.tree.structure(m.replace(alignment=None))]
+        return self.replace(alignment=Choice.of(self.alignment, [m.alignment for m in alike if m.alignment]))
 
     def without_transfer(self, problem: Problem) -> tuple[Self, Problem] | None:
         """The same network trained on the source alone."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -198,6 +198,10 @@ class Method(struct.PyTreeNode):
     def without_transfer(self, problem: Problem) -> tuple[Self, Problem] | None:
         """The baseline that shows what transfer adds, or None where there is no transfer to take out."""
         return None
+
+    def compiled_with(self, others: Sequence[Method]) -> Self:
+        """A method that trains as this one does, by a program that those of ``others`` that are like it can share."""
+        return self
 
     def fit(self, key: Array, problem: Problem) -> PyTree:
         """The whole training of a prepared problem as one pure function, fit for ``jit`` and ``vmap``."""

@@ -1,4 +1,4 @@
-"""Batches of labelled examples from both domains, in which every class is drawn equally often."""
+"""Drawing examples by their chances, and labelled batches in which every class is drawn equally often."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Sampler(NamedTuple):
 
     def draw(self, key: Array, problem: Problem, count: int) -> tuple[Array, Array]:
         """Examples, drawn with replacement, and their labels."""
-        index = _pick(key, self.chances, count)
+        index = pick(jax.random.uniform(key, (count,), jnp.float32), self.chances)
         return problem.examples_at(index), self.labels[index]
 
     def draw_healthy(self, key: Array, problem: Problem, count: int) -> Array:
@@ -51,7 +51,6 @@ class Sampler(NamedTuple):
         return jnp.where(self.healthy[-1] > 0, self._replace(chances=self.healthy).draw(key, problem, count)[0], 0)
 
 
-def _pick(key: Array, chances: Array, count: int) -> Array:
-    """Indices among which none has a chance of 0."""
-    places = (1 - jax.random.uniform(key, (count,), jnp.float32)) * chances[-1]
-    return jnp.searchsorted(chances, places, method="scan_unrolled")
+def pick(uniform: Array, chances: Array) -> Array:
+    """An index for each random number in [0, 1), by the cumulative ``chances``. None has a chance of 0."""
+    return jnp.searchsorted(chances, (1 - uniform) * chances[-1], method="scan_unrolled")
