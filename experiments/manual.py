@@ -122,9 +122,13 @@ def monitor() -> str:
 
 
 def monitor_names() -> str:
-    columns = each("task", {"SKAB": "names/skab", "TEP": "names/tep"})
+    columns = {
+        f"{plant}: {title}": {"task": f"names/{plant.lower()}", "figure": figure}
+        for plant in ("SKAB", "TEP")
+        for title, figure in (("right", "accuracy"), ("wrong", "wrong"))
+    }
     rows = methods("rehearsal nearest-reference nearest-neighbour")
-    return grid("Events named", rows, columns, script="monitor", figure="accuracy")
+    return grid("Events named", rows, columns, script="monitor")
 
 
 def fuzzy() -> str:

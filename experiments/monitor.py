@@ -119,6 +119,7 @@ def names(method: str, labelled: Sequence[Recording], others: Sequence[Recording
             given.append(overlaps[max(overlaps)] if max(overlaps, default=0) > 0 else NORMAL)
     score = Evaluation.of(zip((str(run.label) for run in others), map(str, given), strict=True))
     figures = {"accuracy": score.accuracy, "unknown": score.share(UNKNOWN), "missed": score.share(NORMAL)}
+    figures["wrong"] = 1 - sum(figures.values())
     return figures | {"events": len(others), "confusion": score.confusion}
 
 
@@ -171,7 +172,7 @@ def experiment(args: argparse.Namespace, results: Results) -> None:
         for method in (m for m in methods if m in wanted and task in tasks):
             results.add(task, method, **run(method))
     results.plot(monitor_figure.events(), "events")
-    columns = ("f1", "detected", "false_alarms", "accuracy", "unknown", "missed", "cpu_seconds", "gigabytes")
+    columns = ("f1", "detected", "false_alarms", "accuracy", "wrong", "unknown", "missed", "cpu_seconds", "gigabytes")
     results.show(columns, f1="{:.3f}".format, cpu_seconds="{:.0f}".format, gigabytes="{:.1f}".format)
 
 

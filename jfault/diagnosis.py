@@ -46,7 +46,7 @@ class Event(TypedDict):
     """A stretch of a process table in which something was wrong.
 
     ``start`` and ``end`` are the times of its first and last row, or their numbers if the table has no times. ``kind``
-    is the verdict, or `SENSOR`.
+    is the verdict, or `SENSOR`. An unknown event that several of the model's names fit has those as ``candidates``.
     """
 
     start: str | int
@@ -58,6 +58,7 @@ class Event(TypedDict):
     kind: str
     status: str
     tags: list[Tag]
+    candidates: list[str]
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:

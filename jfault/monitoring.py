@@ -17,6 +17,7 @@ from jfault.frontends.residuals import HeldOut, Residuals
 from jfault.methods.base import Domain, Problem
 from jfault.methods.monitor import Monitor
 from jfault.model import Model
+from jfault.process.footprints import Footprints, footprint
 from jfault.process.judge import RowJudge
 from jfault.process.monitor import MonitorJudge, in_main_mode, refitted
 from jfault.recipes import Recipe
@@ -123,7 +124,9 @@ def with_names(request: Request, choose: Callable[[Request], Training]) -> Train
         raise UsageError("names need labelled faults or --attributes; for new normal operation, leave out --init")
     if unlabelled := [r.name for r in given if r.label is None]:
         warn(f"these have no label, and so teach nothing: {listed(unlabelled)}")
-    source, target = (_as_seen_by(alarms, part) for part in (request.source, request.target))
+    judge = cast(MonitorJudge, start.judge)
+    source, footprints = _as_seen_by(alarms, request.source, judge.footprints)
+    target, footprints = _as_seen_by(alarms, request.target, footprints)
     if request.attributes is not None:
         source, target = [*source, *target], []
     own = source if request.attributes is not None else target
@@ -133,13 +136,17 @@ def with_names(request: Request, choose: Callable[[Request], Training]) -> Train
         own.insert(0, in_main_mode(alarms, Recording(z, rate, label=NORMAL, name="the monitor's normal operation"), z))
     init = replace(namer, judge=RowJudge()) if namer else None
     training = choose(replace(request, source=source, target=target, init=init))
-    note = "The monitor raises the alarms as before, and this recipe names its events."
-    recipe = training.recipe(judge=replace(cast(MonitorJudge, start.judge), monitor=alarms))
-    return replace(training, recipe=recipe, notes=[note, *training.notes])
+    notes = ["The monitor raises the alarms as before, and this recipe names its events."]
+    if twins := footprints.twins():
+        notes.append(f"These move the same tags in the same way, so their events may get no one name: {listed(twins)}.")
+    recipe = training.recipe(judge=replace(judge, monitor=alarms, footprints=footprints))
+    return replace(training, recipe=recipe, notes=[*notes, *training.notes])
 
 
-def _as_seen_by(alarms: Model, recordings: Sequence[Recording]) -> list[Recording]:
-    """The labelled tables as deviations from normal operation, in the units of the monitor's commonest mode.
+def _as_seen_by(
+    alarms: Model, recordings: Sequence[Recording], known: Footprints
+) -> tuple[list[Recording], Footprints]:
+    """The labelled tables as deviations in the units of the monitor's commonest mode; and ``known`` with their faults.
 
     Where the monitor does not know a table's normal rows, it is of another plant or operating point, and is measured
     from those rows. One with too few goes by the normal rows of all the tables.
@@ -156,6 +163,9 @@ def _as_seen_by(alarms: Model, recordings: Sequence[Recording]) -> list[Recordin
     for recording in labelled:
         front_end = cast(Residuals, suited(tables.normal_parts([recording]), common).front_end)
         table = front_end.cleaned(recording)
-        seen = in_main_mode(alarms, recording, front_end.standardised(table))
+        z, faulty = front_end.standardised(table), table.usable & (np.arange(len(recording)) >= (recording.onset or 0))
+        if recording.label != NORMAL and faulty.any():
+            known = known.added(str(recording.label), footprint(z[faulty], front_end.modes[0].wander))
+        seen = in_main_mode(alarms, recording, z)
         found += [seen.cut(rows.start, rows.stop) for rows in table.stretches() if table.usable[rows.start]]
-    return healthy.tidied(found)[0]
+    return healthy.tidied(found)[0], known

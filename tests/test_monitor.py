@@ -343,6 +343,18 @@ def test_labelled_events_add_names_and_leave_the_alarms(model, tmp_path):
         train(export(normal()), init=model)
 
 
+def test_an_event_that_two_names_fit_gets_neither(model, tmp_path):
+    heater = jfault.read(export(fault("hot_feed", seed=5, onset=100)), label="heater", onset=100)
+    named = train([*labelled("hot_feed", "coolant_loss"), heater], init=model, method="fuzzy")
+    assert "no one name: hot_feed, heater." in notes(named)
+    named.save(tmp_path / "named")
+    named = jfault.load(tmp_path / "named")
+    assert verdicts(named, model, ("hot_feed", "coolant_loss")) == ["unknown", "coolant_loss"]
+    found = named.diagnose(export(fault("hot_feed")))
+    assert found.status == "alert" and "heater" in found.findings[0]["reason"]
+    assert sorted(found.events[0]["candidates"]) == ["heater", "hot_feed"]
+
+
 def test_descriptions_add_names(model):
     seen = labelled(*(label for label in plant.FAULTS if label != "feed_temperature_swings"))
     named = train(seen, init=model, attributes=plant.DESCRIPTIONS)

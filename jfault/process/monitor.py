@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from jfault.methods.base import Prediction
 from jfault.methods.monitor import Limits
 from jfault.process import events
 from jfault.process.events import Span
+from jfault.process.footprints import Footprints, footprint
 from jfault.process.judge import as_normal, verdict_on
 from jfault.registry import register
 
@@ -54,6 +55,7 @@ class MonitorJudge(Judge):
         overshoot: the standard deviations by which a change of mode may pass beyond both modes and be no event.
         notable: a tag has a part in an event from this many standard deviations on.
         faulty: the share of an event's rows that the naming model must not take for normal.
+        footprints: of the labelled events. An event that fits several of their names is unknown.
     """
 
     monitor: Model | None = None
@@ -62,6 +64,7 @@ class MonitorJudge(Judge):
     overshoot: float = 5.0
     notable: float = 2.0
     faulty: float = 0.25
+    footprints: Footprints = field(default_factory=Footprints)
 
     def __call__(self, model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
         """``baseline`` is normal operation of the plant at hand, on which the monitor is trained anew."""
@@ -90,6 +93,8 @@ class MonitorJudge(Judge):
             part = recording.cut(span.start - before, span.stop)
             x = model.front_end(in_main_mode(trained, part, z[span.start - before : span.stop]))[before:]
             name, mean, best = _named(model, model.predict(x), self.faulty)
+            if rivals := self.footprints.rivals(name, footprint(z[span], front_end.modes[0].wander), model.classes):
+                event["candidates"], name = [name, *rivals], UNKNOWN
             event["verdict"] = event["kind"] = name
             rows[span][alarms[span]] = name
             evidence = evidence if probabilities else model.state.explain(x, best)

@@ -8,7 +8,7 @@ from jfault.diagnosis import Diagnosis
 from jfault.report.spreadsheet import as_text
 
 COLUMNS: tuple[str, ...] = ("path", "start", "end", "ongoing", "verdict", "kind", "status", "first_row", "last_row")
-COLUMNS += ("tag", "direction", "change", "unit", "tags")
+COLUMNS += ("tag", "direction", "change", "unit", "tags", "candidates")
 SIGNATURE = re.compile(rb"(\xef\xbb\xbf)?" + ",".join(COLUMNS).encode() + rb"\r?\n")
 
 
@@ -25,6 +25,7 @@ class EventLog:
 
         for event in diagnosis.events:
             cells: dict[str, Any] = {"path": diagnosis.path, **event, "tags": "; ".join(map(in_words, event["tags"]))}
+            cells["candidates"] = "; ".join(event["candidates"])
             for tag in event["tags"][:1]:
                 cells |= {"tag": tag["name"], **tag, "change": tag["change"] and float(f"{tag['change']:.4g}")}
             self._writer.writerow({name: as_text(c) if isinstance(c, str) else c for name, c in cells.items()})
