@@ -43,7 +43,8 @@ PLAIN = {
     "skada-entropic-ot": Skada(adapter="EntropicOTMapping", options={"reg_e": 0.05}),
     "skada-subspace": Skada(adapter="SubspaceAlignment", options={"n_components": 2}),
 }
-FIGURES = ("accuracy", "window_accuracy", "no_adaptation", "known_accuracy", "novel_accuracy", "false_alarms")
+FIGURES: tuple[str, ...] = ("accuracy", "window_accuracy", "no_adaptation", "known_accuracy", "novel_accuracy")
+FIGURES += ("false_alarms", "false_alerts")
 # A task counts as harmed when the target costs a method more than this.
 HARM = 0.03
 
@@ -89,7 +90,8 @@ def harms(rows: Sequence[dict[str, Any]]) -> str:
             "without the target": ("no_adaptation", "mean"),
             "worst gain": ("gain", "min"),
             "tasks harmed": ("harmed", "sum"),
-            "false alarms": ("false_alarms", "mean"),
+            "healthy given a fault": ("false_alarms", "mean"),
+            "as an alert": ("false_alerts", "mean"),
             "novel right": ("novel_accuracy", "mean"),
         }
     )

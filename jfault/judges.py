@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from jfault.data.recording import UNKNOWN, Recording
-from jfault.diagnosis import Diagnosis
+from jfault.diagnosis import WATCH, Diagnosis, of_class
 from jfault.errors import InputError
 from jfault.registry import register
 
@@ -31,7 +31,10 @@ class Judge:
 @register("jfault.window-judge")
 @dataclass(frozen=True)
 class WindowJudge(Judge):
-    """The class with the highest mean probability, or ``unknown`` when most windows lie outside every class."""
+    """The class with the highest mean probability, or ``unknown`` when most windows lie outside every class.
+
+    A fault is an alert, or only to be watched if the state's `State.explain` gives ``faint`` as true.
+    """
 
     def __call__(self, model: Model, recording: Recording, baseline: Sequence[Recording]) -> Diagnosis:
         if baseline:
@@ -47,4 +50,10 @@ class WindowJudge(Judge):
             reason = f"{(novelty > 1).sum()} of {len(x)} windows are unlike every class; the nearest is {name}"
         evidence = {"reason": reason, "windows": len(x), "agreement": votes / len(x), "novelty": novel}
         evidence |= model.state.explain(x, best)
+        if evidence.get("faint") and verdict != UNKNOWN:
+            evidence["reason"] = reason = f"{reason}, but a healthy machine could look much the same"
+            action = "Measure again. Labelled healthy recordings from this speed and load would settle it."
+            finding = of_class(name, reason)
+            finding["status"], finding["action"] = WATCH, action
+            return Diagnosis(recording.name, verdict, model.by_class(mean), evidence, findings=[finding])
         return Diagnosis(recording.name, verdict, model.by_class(mean), evidence)

@@ -1,5 +1,7 @@
 """Matching, and its front end. Compilation dominates, so all the problems on arrays have one shape."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -7,9 +9,10 @@ from hypothesis import given, strategies as st
 from scipy.spatial.distance import cdist
 
 import jfault
-from jfault import Domain, Orders, Problem, recipes
+from jfault import Domain, Orders, Problem, Recording, recipes
 from jfault.datasets.simulated import bearing
 from jfault.errors import InputError, UsageError
+from jfault.frontends import Function
 from jfault.frontends.fingerprint import Fingerprint, likeness
 
 CLASSES = ("normal", *"abcdefg")
@@ -88,6 +91,16 @@ def test_a_fault_near_health_needs_a_close_match():
     assert verdicts(source, target)[1][:2].tolist() == [1, -1]
 
 
+def test_an_adapted_fault_that_health_fits_almost_as_well_is_only_watched():
+    source, target = domains(EVERY)
+    step = 0.7 * (source[0] - source[1])
+    source[1], target[1] = source[1] + step, target[1] + step
+    model = jfault.fit(recipes.matching, Problem(Domain.of(source, EVERY), Domain.of(target), CLASSES), progress=False)
+    model = replace(model, front_end=Function(lambda recording: recording.samples.T.astype("float32")))
+    found = [model.diagnose(Recording(row)) for row in target[:3]]
+    assert [(each.verdict, each.status) for each in found] == [("normal", "ok"), ("a", "watch"), ("b", "alert")]
+
+
 def test_one_class_is_an_error():
     source, target = domains(EVERY)
     with pytest.raises(UsageError, match="two or more classes"):
@@ -152,6 +165,7 @@ def test_real_speeds(real_data):
     found = jfault.benchmark(["speed/adi/1800-3000", "speed/adi/1800-600", "speed/adi/600-3000"], seeds=1).frame
     assert found["accuracy"].mean() >= 0.65
     assert found["gain"].mean() >= 0.08
+    assert found["false_alerts"].max() == 0
 
 
 def test_several_named_sources_and_a_grid_of_the_network(monkeypatch):

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 Level = Literal["task", "family"]
 RESAMPLES = 2000
-_NUMBERS = ("right", "right_without", "false_alarm", "windows", "windows_right", "windows_right_without")
+_NUMBERS: tuple[str, ...] = ("right", "right_without", "false_alarm", "false_alert")
+_NUMBERS += ("windows", "windows_right", "windows_right_without")
 _COLUMNS = ("task", "method", "seed", "recipe", "recording", "label", "novel", "verdict", *_NUMBERS)
 
 
@@ -35,6 +36,7 @@ def _figures(rows: pd.DataFrame) -> dict[str, object]:
         "known_accuracy": known["right"].mean(),
         "novel_accuracy": novel["right"].mean(),
         "false_alarms": rows["false_alarm"].mean(),
+        "false_alerts": rows["false_alert"].mean(),
         "diverged": rows["right"].isna().all(),
     }
 
@@ -75,6 +77,7 @@ class Comparison:
 
         ``accuracy`` is the share of the recordings with the right verdict. ``unknown`` is wrong, but for a class that
         the source lacks. ``window_accuracy`` is that of each window's likeliest class, over the known classes.
+        ``false_alarms`` is the share of healthy recordings given a fault; ``false_alerts``, with more than ``watch``.
         """
         keys = ("task", "method", "seed")
         trainings = self.verdicts.groupby(list(keys), sort=False)

@@ -19,6 +19,7 @@ from jfault.benchmarks import catalogue
 from jfault.benchmarks.comparison import Comparison
 from jfault.benchmarks.tasks import Task
 from jfault.data.recording import NORMAL, UNKNOWN, Recording
+from jfault.diagnosis import ALARMS, Diagnosis
 from jfault.errors import UsageError, one_of, visible
 from jfault.fitting import Request, Training
 from jfault.methods.base import Method
@@ -70,16 +71,24 @@ def training(task: Task, method: str | Recipe, settings: Mapping[str, object] | 
     return chosen
 
 
+def _is_alert(diagnosis: Diagnosis) -> bool:
+    """Whether the verdict itself is an alarm. A machine that is labelled healthy may still shake too much."""
+    return any(each["kind"] == diagnosis.verdict and each["status"] in ALARMS for each in diagnosis.findings)
+
+
 def _outcome(model: Model, recording: Recording, probabilities: np.ndarray, novel: bool) -> Row:
     """``right`` is 0 or 1, or for a table a share of its rows. For a novel class ``unknown`` is right too."""
     found = tally(model, recording)
     verdicts = sum(map(Counter, found.confusion.values()), Counter[str]())
     likeliest = np.array([name.casefold() for name in model.classes])[probabilities.argmax(1)]
-    labels = [str(label).casefold() for label in model.front_end.labelled_part(recording).labels(len(likeliest))]
+    part = model.front_end.labelled_part(recording)
+    labels = [str(label).casefold() for label in part.labels(len(likeliest))]
+    false_alarm = found.false_alarms if NORMAL in model.classes else None
     return {
         "verdict": verdicts.most_common(1)[0][0],
         "right": found.accuracy + novel * found.share(UNKNOWN),
-        "false_alarm": found.false_alarms if NORMAL in model.classes else None,
+        "false_alarm": false_alarm,
+        "false_alert": false_alarm and false_alarm * _is_alert(model.diagnose(part)),
         "windows": len(likeliest),
         "windows_right": int((likeliest == labels).sum()),
     }

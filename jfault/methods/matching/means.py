@@ -29,13 +29,13 @@ class Means(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem) -> Means:
-        """For the host. The recordings with a class in a state to start from join the source, unless it has them."""
+        """For the host. The clearly named recordings of a state to start from join the source, unless it has them."""
         from scipy.spatial.distance import cdist
 
         source, labels, scatter = _by_recording(problem.source.take(problem.source.y >= 0))
         if problem.init:
             given_again = np.isclose(cdist(problem.init.centres, source), 0, atol=1e-4).any(1)
-            named = (np.asarray(problem.init.strangeness) == 0) & ~given_again
+            named = (np.asarray(problem.init.strangeness) == 0) & ~np.asarray(problem.init.faint) & ~given_again
             source = np.concatenate([problem.init.centres[named], source])
             labels = np.concatenate([problem.init.beliefs.argmax(1)[named].astype(np.int32), labels])
         apart = cdist(source, source, "sqeuclidean")[labels[:, None] != labels]

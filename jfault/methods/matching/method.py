@@ -11,7 +11,7 @@ from jax import Array
 
 from jfault.methods.base import Method, Problem, State, Values
 from jfault.methods.matching.means import Means
-from jfault.methods.matching.state import Matches
+from jfault.methods.matching.state import Matches, lacking
 from jfault.ops import groups
 from jfault.ops.transport import priced_plan
 from jfault.training.loop import Metrics
@@ -66,6 +66,7 @@ class Matching(Method):
         reach: how far a source recording speaks for its class; ``own_reach``, one in the target's domain.
         healthy_favour: the cost that is taken off the healthy class, so that a near tie raises no alarm.
         fault_margin: the cost by which a fault must beat health for the source alone to name it, unless it is close.
+            A fault that adaptation names by less is only to be watched.
         repeat: two recordings are repeats of one condition under this share of the cost between the nearest two
             classes thereabouts, or under the cost ``least_cost``.
         prior: how many conditions' worth of belief in no shift there is.
@@ -199,20 +200,20 @@ class Matching(Method):
         return jnp.where(adapted[:, None], shares, plain), ~adapted & (crowded_out | start.unknown)
 
     def _stored(self, problem: Problem, centres: Array, shares: Array, reach: Values, *more: Values) -> list[Array]:
-        """The rows of `Matches` for these recordings. ``more`` is their favours, margins and strangeness."""
+        """The rows of `Matches` for these recordings. ``more`` is their favours, margins, strangeness and faintness."""
         means = problem.extra
-        favours, margins, strangeness = (jnp.full(len(centres), values, jnp.float32) for values in more)
+        favours, margins, strangeness, faint = (jnp.full(len(centres), values, jnp.float32) for values in more)
         beliefs = jnp.log(jnp.maximum(shares / shares.max(1, keepdims=True), 1e-30))
         radii = jnp.full(len(centres), jnp.sqrt(reach**2 * means.scale + means.scatter))
         healthy = jnp.asarray(np.arange(len(problem.classes)) == problem.normal)[shares.argmax(1)] & (strangeness == 0)
-        return [centres, beliefs, radii, favours * means.scale, margins * means.scale, healthy, strangeness]
+        return [centres, beliefs, radii, favours * means.scale, margins * means.scale, healthy, strangeness, faint > 0]
 
     def _source(self, problem: Problem, shift: Array | None = None) -> list[Array]:
         """The rows for the source's recordings, as they are or moved into the target's domain."""
         means = problem.extra
         centres, reach = (means.source, self.reach) if shift is None else (means.source + shift, self.own_reach)
         margins = jnp.where(means.healthy, 0, self.fault_margin)
-        return self._stored(problem, centres, _members(problem), reach, self._favours(means), margins, 0.0)
+        return self._stored(problem, centres, _members(problem), reach, self._favours(means), margins, 0.0, 0.0)
 
     def _state(self, problem: Problem, parts: list[list[Array]], contrast: Values) -> Matches:
         rows = map(jnp.concatenate, zip(*parts, strict=True))
@@ -228,7 +229,11 @@ class Matching(Method):
         broad = trusted & (start.covered(start.masses @ carry.shares[:, :-1]) > self.cover)
         shares, unknown = self._verdicts(carry, means, _members(problem), trusted, broad)
         strangeness = jnp.where(unknown, jnp.maximum(start.costs.min(1) ** 0.5 / self.reach, 1.01), 0)
-        target = self._stored(problem, means.target, shares, self.own_reach, 0.0, 0.0, strangeness)
+        faults = (means.labels == shares.argmax(1)[:, None]) & ~means.healthy
+        own, to_health = (carry.costs.min(1, where=among, initial=jnp.inf) for among in (faults, means.healthy))
+        adapted = start.unknown | (shares.argmax(1) != start.likeliest)
+        faint = adapted & faults.any(1) & (lacking(own, to_health, self.fault_margin) > 1)
+        target = self._stored(problem, means.target, shares, self.own_reach, 0.0, 0.0, strangeness, faint)
         moved = self._source(problem, jnp.where(broad, carry.shift, 0))
         return self._state(problem, [self._source(problem), moved, target], contrast)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jfault.methods.base import Prediction, State, Values
@@ -11,7 +12,7 @@ from jfault.ops.distances import novelty, squared_distances
 from jfault.registry import register
 
 
-def _lacking(own: Array, to_health: Array, margin: Values) -> Array:
+def lacking(own: Array, to_health: Array, margin: Values) -> Array:
     """Above 1 where a fault, at the cost ``own``, does not beat health by the margin or by twice that cost.
 
     A faint fault and a healthy machine at another speed look alike, so only a close match can name one.
@@ -32,9 +33,10 @@ class Matches(State):
         beliefs: the logarithm of each class's probability for it, over that of its likeliest.
         radii: how far it speaks for its class.
         favours: what is taken off squared distances from it.
-        margins: how much nearer, in squared distance, an example must be to it than to health; see `_lacking`.
+        margins: how much nearer, in squared distance, an example must be to it than to health; see `lacking`.
         healthy: whether its class is the healthy one.
         strangeness: 0 if it has a class. If not, the least novelty of the examples that lie nearest to it, above 1.
+        faint: whether adaptation gave it a fault that fits hardly better than health.
     """
 
     temperature: Values
@@ -47,13 +49,20 @@ class Matches(State):
     margins: Values
     healthy: Values
     strangeness: Values
+    faint: Values
 
     def predict(self, x: Array) -> Prediction:
         squares = squared_distances(x.reshape(len(x), -1), self.centres)
         costs = squares - self.favours
         logits = (self.beliefs - costs[..., None] / self.temperature).max(1)
         to_health = jnp.where(self.healthy, squares, jnp.inf).min(1, keepdims=True)
-        doubt = _lacking(squares - self.scatter, to_health - self.scatter, self.margins)
+        doubt = lacking(squares - self.scatter, to_health - self.scatter, self.margins)
         members = (self.beliefs.argmax(1) == logits.argmax(1)[:, None]) & (self.strangeness == 0)
         distance = jnp.where(members, novelty((jnp.sqrt(squares), self.radii), (doubt, 1.0)), jnp.inf).min(1)
         return Prediction(jax.nn.softmax(logits), jnp.maximum(distance, jnp.asarray(self.strangeness)[costs.argmin(1)]))
+
+    def explain(self, x: np.ndarray, verdict: int) -> dict[str, object]:
+        """Whether the nearest stored recording of that class is a faint one."""
+        costs = ((np.asarray(self.centres) - x.reshape(len(x), -1).mean(0)) ** 2).sum(1)
+        nearest = np.where(np.argmax(self.beliefs, 1) == verdict, costs, np.inf).argmin()
+        return {"faint": bool(self.faint[nearest])}
