@@ -138,8 +138,9 @@ def test_threads_are_not_used_where_they_would_hang_or_lose_the_callers_context(
         return weights, loss + 0 * jax.numpy.linalg.eigvalsh(loss * np.ones((4, 2, 2), "f")).sum()
 
     assert not on_threads(with_lapack, chunk=1)[1]
-    with jax.default_matmul_precision("bfloat16"):
-        assert not on_threads(toy.step, chunk=1)[1]
+    for context in (jax.default_matmul_precision("bfloat16"), jax.numpy_rank_promotion("warn")):
+        with context:
+            assert not on_threads(toy.step, chunk=1)[1]
 
 
 def test_an_error_in_one_chunk_stops_the_others():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Iterable
 from functools import partial
 
@@ -38,6 +39,7 @@ class Choice(Alignment):
         return tuple(option.init(batch) for option in self.options)
 
     def loss(self, params: PyTree, batch: Batch) -> tuple[Array, dict[str, Array]]:
+        batch = batch._replace(layers=OrderedDict(batch.layers))  # jit would sort a plain dict.
         # Under jit each is traced once, both to learn the names of its metrics and to run.
         losses = [jax.jit(type(option).loss, inline=True) for option in self.options]
         parts = list(zip(losses, self.options, params, strict=True))

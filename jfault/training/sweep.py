@@ -5,6 +5,7 @@ import itertools
 import math
 import re
 import shutil
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -17,7 +18,7 @@ from jaxtyping import PyTree
 from jfault.errors import DivergenceError, UsageError
 from jfault.ops.precision import devices_for, precision_of
 from jfault.progress import progress_bar
-from jfault.training import checkpoint, chunks, loop
+from jfault.training import checkpoint, chunks, loop, runner
 from jfault.training.loop import Stage
 from jfault.training.runner import Outcome, Resumption, run_chunk
 from jfault.training.settings import normalised, override, settings
@@ -109,7 +110,7 @@ def sweep(
     share = math.ceil(len(members) / hosts)
     devices = list(devices or devices_for(problem))[:share]
     folders: list[Path] = []
-    title = " and ".join(stage.name for stage in stages if stage.steps(config))
+    started, title = time.monotonic(), " and ".join(stage.name for stage in stages if stage.steps(config))
 
     def whole(config: PyTree, problem: PyTree) -> PyTree:
         state = loop.fit(stages, jax.random.key(0), config, problem)
@@ -131,7 +132,7 @@ def sweep(
             folders.append(folder := Path(resume) / f"chunk-{fingerprint((layout, data()), leaves)}")
             kept = Resumption(folder, digest)
         outcome = run_chunk(stages, *own, shared, devices, measure=measure, tick=tick, resumption=kept)
-        if kept and (parts.number > 1 or hosts > 1):
+        if kept and (hosts > 1 or (parts.number > 1 and time.monotonic() - started > runner.CHECKPOINT_SECONDS)):
             kept.save(len(stages), 0, outcome)
         return outcome
 
