@@ -153,8 +153,9 @@ def _finding(event: Event) -> Finding:
         stuck = "; a valve may also be stuck" * (tags[0]["direction"] == FROZEN)
         finding["action"] = f"Check the sensor of {listed([tag['name'] for tag in tags])} and its link{stuck}."
     elif event["candidates"]:
-        finding["reason"] += f"; it could be {' or '.join(event['candidates'])}"
-        finding["action"] = "Check on site which of these it is. They move the same tags in the same way."
+        either = " or ".join(event["candidates"])
+        finding["reason"] += f"; it could be {either}"
+        finding["action"] = f"Check on site whether it is {either}, which move the same tags in the same way."
     elif event["kind"] == UNKNOWN:
         finding["action"] = "Find what moved these tags. Label the event to have the model name it next time."
     finding["status"], finding["evidence"] = event["status"], {"first_row": event["first_row"]}
