@@ -77,5 +77,6 @@ def run_all(chunks: Chunks, run: Callable[[int, Tick], T], tick: Tick) -> list[T
             future.result()
         return [future.result() for future in futures]
     finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # First, or a thread that stops would begin another chunk.
         stopped.set()
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown()
